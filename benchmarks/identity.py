@@ -8,11 +8,12 @@ import time
 from pathlib import Path
 
 import psutil
+import salt.cache
 import salt.key
 import salt.loader
 
 from lab.holdings import Holdings
-from lab.rebuild import ENGINE
+from lab.rebuild import ENGINE, GUARD, SALT_LINE
 from lab.waiting import until
 from saltext_lifecycle.identity.ledger import LedgerFile
 
@@ -74,24 +75,23 @@ def watches_keys(process):
 def idling(site):
     master = site.master.start()
     try:
+        ledger = LedgerFile(master.opts)
 
         def change(seed):
-            since = time.monotonic()
+            since, before = time.monotonic(), ledger.peek().changed_at
             site.set_key(names(1)[0], seed)
-            return master.event("salt/minion_lifecycle/purge/", since).at - since
+            until(lambda: ledger.peek().changed_at != before, "the engine to notice", pause=0.01)
+            return time.monotonic() - since
 
         change("first")
         engine = next(filter(watches_keys, master.processes()))
-        # The purged id has no machine, so wait until its repair is tried only now and then.
-        ledger = LedgerFile(master.opts)
-        until(lambda: all(each.tries > 2 for each in ledger.peek().repairs.values()), "the repair")
         share = psutil.Process(engine.pid).cpu_percent(IDLE_SECONDS)
         delay = change("second")
     finally:
         master.stop()
     return [
         verdict(f"idle engine, {SMALL:,} keys: {share:.1f}% of a core (target 1)", share <= 1),
-        verdict(f"overwritten key to purge event: {delay:.2f} s (target 2)", delay <= 2),
+        verdict(f"overwritten key to the ledger: {delay:.2f} s (target 2)", delay <= 2),
     ]
 
 
@@ -127,11 +127,33 @@ def purging(root):
     ]
 
 
+def reading(root):
+    """A peer's read of every mine, as a master's worker makes it."""
+    site, ids = Holdings(root / "read", **GUARD), names(PURGED)
+    site.add(*ids)
+    salt.loader.runner(site.opts)["minion_lifecycle.reconcile"]()
+    places = [("mine", n) if SALT_LINE >= 3008 else (f"minions/{n}", "mine") for n in ids]
+
+    def each_read(cache):
+        rounds = [timed(lambda: [cache.fetch(*place) for place in places])[0] for _ in range(7)]
+        return statistics.median(rounds) / len(places)
+
+    guarded = salt.cache.factory(site.opts)
+    stock, ours = each_read(site.cache), each_read(guarded)
+    for path in LedgerFile(site.opts).path.parent.glob("ledger*.json"):
+        path.write_text("{")
+    damaged = each_read(guarded)
+    text = f"a read of the mine: stock {stock * 1e6:.0f} us, behind our driver {ours * 1e6:.0f} us"
+    return [
+        verdict(f"{text}, {damaged * 1e6:.0f} us after the ledger is damaged", damaged < 2 * ours)
+    ]
+
+
 def run():
     """Print the figures, and return whether every target was met."""
     root = Path(tempfile.mkdtemp(prefix="bench"))
     try:
         site, results = scanning(root)
-        return all([*results, *purging(root), *idling(site)])
+        return all([*results, *reading(root), *purging(root), *idling(site)])
     finally:
         shutil.rmtree(root)

@@ -32,5 +32,5 @@ def _rebuild(root, **config):
 def show(root):
     heading("A rebuild on a stock master with pillar_cache")
     _rebuild(root / "stock")
-    heading("The same rebuild with the minion_lifecycle engine and cache driver")
-    _rebuild(root / "ours", **rebuild.ENGINE, **rebuild.GUARD)
+    heading("The same rebuild with the minion_lifecycle engine")
+    _rebuild(root / "ours", **rebuild.ENGINE)

@@ -25,7 +25,7 @@ class Installation:
             if "saltext" not in entry.name and entry.name != "__pycache__":
                 (self.site / entry.name).symlink_to(entry)
         self.extensions = self.site
-        for script in ("salt-minion", "salt-call", "salt-master", "salt-run"):
+        for script in ("salt-minion", "salt-call", "salt-master", "salt-run", "salt-key"):
             self._add_script(self.bin / script)
 
     def _add_script(self, path):

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import salt.cache
+import salt.exceptions
 import salt.utils.minions
 import salt.version
 
@@ -64,10 +65,16 @@ def secret(minion):
 
 def mine(master, minion_id):
     """The names in an id's mine, read past our cache driver."""
-    driver = master.config.get("minion_lifecycle", {}).get("cache_driver", "localfs")
+    driver = master.opts["cache"].replace("minion_lifecycle", "localfs")
     cache = salt.cache.Cache({**master.opts, "cache": driver})
     place = ("mine", minion_id) if SALT_LINE >= 3008 else (f"minions/{minion_id}", "mine")
-    return sorted(cache.fetch(*place))
+    try:
+        return sorted(cache.fetch(*place))
+    except salt.exceptions.SaltCacheError as error:
+        # localfs looks for the file and then opens it, and a purge can come in between.
+        if not isinstance(error.__context__, FileNotFoundError):
+            raise
+        return []
 
 
 def with_role(master, role):

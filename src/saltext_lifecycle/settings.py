@@ -1,5 +1,6 @@
 """The settings under the `minion_lifecycle` config key, and the checks that arguments share."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -10,6 +11,8 @@ from saltext_lifecycle.errors import BadInput
 CONFIG_KEY = "minion_lifecycle"
 MAX_TEXT = 500
 MAX_SECONDS = 30 * 86400
+# For this many checks after a change to a master's keys, we do nothing that stock Salt would not.
+KEY_GRACE_CHECKS = 10
 MANAGERS = (
     *("systemd", "windows", "launchd", "rc", "supervisord", "runit", "s6", "openrc", "sysv"),
     *("command", "daemon", "foreground"),
@@ -125,6 +128,17 @@ class Settings:
             raise _wrong(CONFIG_KEY, "a mapping of settings", section)
         reject_unknown(f"{CONFIG_KEY} setting", section, _CHECKS)
         return cls().override(section, f"{CONFIG_KEY}:")
+
+    @classmethod
+    def read_or_default(cls, opts: Mapping[str, Any]) -> "Settings":
+        """For work that must go on despite a mistake in the settings, which `status` reports."""
+        with contextlib.suppress(BadInput):
+            return cls.read(opts)
+        return cls()
+
+    @property
+    def key_grace(self) -> float:
+        return KEY_GRACE_CHECKS * self.check_interval
 
     def override(self, values: Mapping[str, Any], prefix: str = "") -> "Settings":
         """These settings with each given value in place. None means not given."""

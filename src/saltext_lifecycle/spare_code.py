@@ -14,8 +14,8 @@ _KEPT = 3  # The running minion's, a pending helper's, and the newest.
 _spare: Path | None = None
 
 
-def keep(records: Path) -> None:
-    """Does nothing if the copy is there. Without one, only an upgrade can go wrong."""
+def keep(records: Path) -> Path | None:
+    """Returns the copy, which is made only once. Without one, only an upgrade can go wrong."""
     global _spare
     copies = records / "code"
     target = copies / saltext_lifecycle.IMPORTED_STAMP / _INSTALLED.name
@@ -30,6 +30,7 @@ def keep(records: Path) -> None:
         # Root must not run what the minion's user could have written.
         if system.is_ours(copies) and system.is_ours(records):
             _spare = target
+    return _spare
 
 
 def _is_installed() -> bool:

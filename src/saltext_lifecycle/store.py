@@ -27,6 +27,11 @@ def master_folder(opts: Mapping[str, Any]) -> Path:
     return Path(opts["pki_dir"], "minion_lifecycle")
 
 
+def cache_folder(opts: Mapping[str, Any]) -> Path:
+    """For records that describe one master's cache. Several masters may share a pki_dir."""
+    return Path(opts["cachedir"], "minion_lifecycle")
+
+
 def minion_folder(opts: Mapping[str, Any]) -> Path:
     # Minions on one host may share a key, but never a config folder.
     config_dir = os.path.realpath(os.path.dirname(opts["conf_file"]))
@@ -63,6 +68,11 @@ def write_bytes(path: Path, content: bytes) -> None:
         except BaseException:
             os.unlink(draft)
             raise
+
+
+def check_writable(folder: Path) -> None:
+    with _writing(folder), tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        file.write(b"\n")
 
 
 def sweep(folder: Path) -> None:

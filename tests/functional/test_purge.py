@@ -1,8 +1,7 @@
-"""The runner, the cache driver and the fileserver through Salt's loaders, with no daemon."""
+"""The runner and the fileserver through Salt's loaders, with no daemon."""
 
 import os
 import shutil
-import subprocess
 import time
 from pathlib import Path
 
@@ -15,50 +14,16 @@ import salt.pillar
 import salt.utils.crypt
 
 from lab.holdings import Holdings, pem
-from lab.ports import free_port, is_listening
-from lab.rebuild import ENGINE, GUARD, REACTOR, SALT_LINE, serve_secrets
-from lab.waiting import until
-from saltext_lifecycle.errors import Refused
+from lab.rebuild import ENGINE, GUARD, REACTOR, SALT_LINE
 from saltext_lifecycle.identity import pushed, setup_check
 from saltext_lifecycle.stock import minion_data
+from tests.functional.master_files import ALL
 
 pytestmark = pytest.mark.every_salt
 
-ALL = 3
+# Before 3008 one of them is the pillar_cache file, which goes as soon as the key does.
+KEPT = ALL - (SALT_LINE < 3008)
 only_3008 = pytest.mark.skipif(SALT_LINE < 3008, reason="needs Salt 3008")
-
-
-class Site(Holdings):
-    def run(self, function, *args, **kwargs):
-        if function != "replace":
-            kwargs.setdefault("timeout", 0)
-        return self.runners[f"minion_lifecycle.{function}"](*args, **kwargs)
-
-    def push(self, minion_id, name):
-        path = self.master.cache_dir / "minions" / minion_id / "files" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(name)
-        return path
-
-    @property
-    def ledger(self):
-        return self.master.pki_dir / "minion_lifecycle/ledger.json"
-
-
-@pytest.fixture
-def make_site(tmp_path_factory):
-    # It holds each purge's warning until exit, when pytest has closed the stream.
-    salt._logging.shutdown_temp_handler()
-
-    def make(*ids, **config):
-        site = Site(tmp_path_factory.mktemp("m"), **config)
-        site.runners = salt.loader.runner(site.opts)
-        site.add(*ids)
-        assert site.run("reconcile") == {"keys": len(ids), "adopted": len(ids), "purged": {}}
-        assert all(site.count(name) == ALL for name in ids)
-        return site
-
-    return make
 
 
 def test_only_a_vanished_or_changed_key_purges_and_only_once(make_site):
@@ -77,7 +42,8 @@ def test_only_a_vanished_or_changed_key_purges_and_only_once(make_site):
         site.key_file("changed")
     )
     assert [site.count(name) for name in ("gone", "changed")] == [0, 0]
-    assert [site.count(name) for name in ("respaced", "half", "challenged")] == [ALL] * 3
+    assert [site.count(name) for name in ("respaced", "challenged")] == [ALL] * 2
+    assert site.count("half") == KEPT
     assert site.key_file("challenged", "minions_denied").exists()
     assert site.run("reconcile")["purged"] == {}
 
@@ -100,12 +66,12 @@ def test_preserved_data_stays_for_the_same_key_and_goes_for_another(make_site):
     site.set_key("same", "old")
     site.set_key("other", "new")
     assert list(site.run("reconcile")["purged"]) == ["other"]
-    assert site.count("same") == ALL
+    assert site.count("same") == KEPT
 
 
 def test_data_left_before_the_first_run_goes_when_the_id_is_reused(make_site):
     site = make_site()
-    site.ledger.unlink()
+    shutil.rmtree(site.ledger.parent)
     site.fill("left")
     assert site.run("reconcile")["purged"] == {}
     assert site.run("diagnose", "left")["stale"]
@@ -118,14 +84,14 @@ def test_crash_midway_repeats_the_purge_even_if_the_old_key_returns(make_site):
     site = make_site("a")
     site.set_key("a", "new")
     if not (child := os.fork()):
-        minion_data.Item.remove = lambda item: os._exit(9)
+        minion_data.Item.remove = lambda item: item.name == "mine" and os._exit(9)
         site.run("reconcile")
         os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
     site.set_key("a", "old")
     assert "did not finish" in site.run("diagnose", "a")["findings"][0]
     assert site.run("reconcile")["awaiting_repair"] == ["a"]
-    assert site.count("a") == 0
+    assert (site.count("a"), bool(site.read_mine())) == (1, True), "only its own mine is put back"
 
 
 def test_id_is_literal_text(make_site):
@@ -199,18 +165,6 @@ def test_replace_takes_a_pending_key_and_test_changes_nothing(make_site):
     assert not site.key_file("a", "minions_pre").exists()
 
 
-@pytest.fixture
-def redis():
-    if not shutil.which("redis-server"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs redis-server")
-    port = free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        until(lambda: is_listening(port), "redis")
-        yield {"cache.redis.host": "127.0.0.1", "cache.redis.port": port}
-        server.kill()
-
-
 @pytest.mark.parametrize("cache", ["redis", "minion_lifecycle"])
 def test_redis_is_purged_directly_and_behind_our_driver(make_site, redis, cache):
     site = make_site("a", "*", **redis, cache=cache, minion_lifecycle={"cache_driver": "redis"})
@@ -222,75 +176,16 @@ def test_redis_is_purged_directly_and_behind_our_driver(make_site, redis, cache)
     assert salt.cache.factory(site.opts).list(bank) == ["a"]
 
 
-def ask_pillar(site, role, midway=lambda: None):
-    """The steps of a worker's `_pillar`, with `midway` at the worst moment for this Salt line."""
-
-    class Grains(dict):
-        def get(self, *args):
-            if args[0] == "role" and SALT_LINE >= 3008:
-                midway()
-            return super().get(*args)
-
-        def __deepcopy__(self, memo):
-            return self
-
-    pillar = salt.pillar.get_pillar(site.opts, Grains(id="a", role=role), "a").compile_pillar()
-    if SALT_LINE < 3008:
-        midway()
-        salt.cache.factory(site.opts).store("minions/a", "data", {"grains": {}, "pillar": pillar})
-    return pillar["secret"]
-
-
-@pytest.fixture
-def guarded(make_site):
-    site = make_site("a", pillar_cache=True, **GUARD)
-    serve_secrets(site.master)
-    site.run("purge", "a")
-    return site
-
-
-def eventually_served(site, role):
-    try:
-        return ask_pillar(site, role)
-    except Refused:
-        return ask_pillar(site, role)
-
-
-def test_request_that_straddles_the_purge_is_refused(guarded):
-    def rebuild():
-        guarded.set_key("a", "new")
-        guarded.run("reconcile")
-
-    if SALT_LINE < 3008:
-        ask_pillar(guarded, "old")
-    with pytest.raises(Refused):
-        ask_pillar(guarded, "old", midway=rebuild)
-    assert ask_pillar(guarded, "new") == "for-new"
-
-
-def test_pillar_cache_still_caches_behind_our_driver(guarded):
-    for _ in range(2):
-        ask_pillar(guarded, "old")
-    assert ask_pillar(guarded, "other") == "for-old"
-
-
-def test_broken_ledger_neither_leaks_nor_cuts_off_the_pillar(guarded):
-    for _ in range(2):
-        ask_pillar(guarded, "old")
-    guarded.ledger.write_text("{")
-    guarded.set_key("a", "new")
-    assert eventually_served(guarded, "new") == "for-new"
-    assert "Move the file away" in guarded.run("reconcile")["errors"][0]
-
-
 @pytest.mark.parametrize(
     ("config", "expected"),
     [
         ({**ENGINE}, None),
         ({**REACTOR, **GUARD, "pillar_cache": True}, None),
         ({}, "Nothing purges"),
-        ({**ENGINE, "pillar_cache": True}, "cache driver is not in use"),
-        ({**ENGINE, "memcache_expire_seconds": 5}, "memcache_expire_seconds"),
+        ({**ENGINE, "pillar_cache": True, "memcache_expire_seconds": 5}, None),
+        ({**REACTOR, "pillar_cache": True}, "pillar_cache is on, and the engine is not"),
+        ({**REACTOR, "memcache_expire_seconds": 5}, "memcache_expire_seconds"),
+        ({**ENGINE, "minion_lifecycle": {"check_intervall": 5}}, "Did you mean check_interval"),
         ({"reactor": REACTOR["reactor"]}, "fileserver_backend"),
     ],
 )

@@ -9,13 +9,9 @@ import pytest
 from lab.master import Master
 from lab.minion import Minion, SystemdMinion
 from lab.relay import Relay
-from lab.sandbox import why_no_systemd
+from tests.needs import lacks
 
 _numbers = itertools.count()
-
-
-def _lacks(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def _new_root(lab_root, prefix):
@@ -74,7 +70,7 @@ def make_minion(request, lab_root, daemons):
             request.getfixturevalue("systemd")
         for program in getattr(kind, "programs", ()):
             if not shutil.which(program):
-                _lacks(f"this needs {program}")
+                lacks(f"this needs {program}")
         to = to or request.getfixturevalue("master")
         daemons.append(kind(_new_root(lab_root, "m"), to, **config))
         return daemons[-1]
@@ -93,21 +89,15 @@ def make_relay(request):
 
 
 @pytest.fixture
-def systemd():
-    if reason := why_no_systemd():
-        _lacks(reason)
-
-
-@pytest.fixture
 def public_bin(systemd):
     """Salt and this extension, installed where any user can run them."""
-    return Path(os.environ.get("LAB_PUBLIC_BIN") or _lacks("`nox -s tests` sets LAB_PUBLIC_BIN"))
+    return Path(os.environ.get("LAB_PUBLIC_BIN") or lacks("`nox -s tests` sets LAB_PUBLIC_BIN"))
 
 
 @pytest.fixture
 def oldest_bin():
     """The oldest Salt, with this extension."""
-    return Path(os.environ.get("LAB_OLDEST_BIN") or _lacks("`nox -s tests` sets LAB_OLDEST_BIN"))
+    return Path(os.environ.get("LAB_OLDEST_BIN") or lacks("`nox -s tests` sets LAB_OLDEST_BIN"))
 
 
 @pytest.fixture

@@ -3,12 +3,15 @@
 import itertools
 import os
 import re
+import shutil
 import time
 
 import pytest
+import salt.version
 
 from lab import rebuild
 from lab.daemon import write
+from lab.installs import Installation
 from lab.master import Master
 from lab.rebuild import (
     ENGINE,
@@ -27,7 +30,9 @@ pytestmark = pytest.mark.every_salt
 
 PURGE = "salt/minion_lifecycle/purge/"
 CACHING = {"pillar_cache": True, "file_recv": True}
-DOCUMENTED = {**CACHING, **ENGINE, **GUARD}
+DOCUMENTED = {**CACHING, **ENGINE}
+TEN_CHECKS = 10
+HASTY = {**DOCUMENTED, "minion_lifecycle": {"check_interval": 1}}
 _numbers = itertools.count()
 
 
@@ -47,6 +52,11 @@ def stock(lab_root):
 @pytest.fixture(scope="module")
 def ours(lab_root):
     yield from _shared(lab_root, "ours", DOCUMENTED)
+
+
+@pytest.fixture(scope="module")
+def hasty(lab_root):
+    yield from _shared(lab_root, "hasty", HASTY)
 
 
 @pytest.fixture
@@ -102,8 +112,6 @@ def wheel(new):
 
 def reject(new):
     salt_key(new, "--include-accepted", "-r")
-    if new.master.config.get("engines"):
-        new.master.event(PURGE + new.id)
     key_file(new, "minions_rejected").unlink()
 
 
@@ -187,27 +195,107 @@ def test_cache_driver_alone_wins_the_race_in_open_mode(build, own_master):
     assert_clean(rebuilt(build, own_master(**CACHING, **GUARD, open_mode=True), lambda new: None))
 
 
-def test_engine_purges_soon_after_a_change_that_fires_no_event(build, ours):
-    old = rebuild.start_and_fill_mine(build(ours, "old"))
-    assert ours.call(old, "cp.push", str(old.conf_file))
+def test_a_replaced_key_s_mine_is_withheld_at_once_and_purged_after_ten_checks(build, hasty):
+    old = rebuild.start_and_fill_mine(build(hasty, "old"))
+    peer = build(hasty, "peer", id=f"peer-of-{old.id}").start()
+    assert hasty.call(old, "cp.push", str(old.conf_file))
+    assert hasty.call(peer, "mine.get", old.id, "from_old") == {old.id: True}
     old.stop()
-    overwrite_file(build(ours, "new"))
-    purge = ours.event(PURGE + old.id, seconds=5).data
-    assert purge["reason"] == "key changed"
-    assert mine(ours, old.id) == []
+    pem, began = public_key(build(hasty, "new")), time.monotonic()
+
+    key_file(old).write_text(pem)
+
+    assert hasty.call(peer, "mine.get", old.id, "from_old") == {}
+    event = hasty.event(PURGE + old.id)
+    purge = event.data
+    assert (purge["reason"], event.at - began >= TEN_CHECKS) == ("key changed", True)
+    assert mine(hasty, old.id) == []
     assert os.path.isfile(f"{purge['pushed_files_moved_to']}{old.conf_file}")
 
 
-def test_minion_whose_key_comes_back_is_repaired_without_a_restart(build, ours):
-    minion = rebuild.start_and_fill_mine(build(ours, "kept"))
+def test_minion_whose_key_comes_back_is_repaired_without_a_restart(build, hasty):
+    minion = rebuild.start_and_fill_mine(build(hasty, "kept"))
     pem = key_file(minion).read_text()
-    key_file(minion).rename(key_file(minion, "minions_rejected"))
-    ours.event(PURGE + minion.id)
-    assert minion.id not in with_role(ours, "kept")
+    key_file(minion).unlink()
+    hasty.event(PURGE + minion.id)
+    assert minion.id not in with_role(hasty, "kept")
     key_file(minion).write_text(pem)
-    key_file(minion, "minions_rejected").unlink()
-    until(lambda: mine(ours, minion.id) == ["from_kept"], "the mine to come back")
-    assert minion.id in with_role(ours, "kept")
+    until(lambda: mine(hasty, minion.id) == ["from_kept"], "the mine to come back")
+    assert minion.id in with_role(hasty, "kept")
+
+
+def test_a_key_that_soon_returns_gets_back_what_only_it_could_send(build, ours):
+    old = rebuild.start_and_fill_mine(build(ours, "old"))
+    ours.call(old, "mine.send", "sent_once", mine_function="test.ping")
+    assert ours.call(old, "cp.push", str(old.conf_file))
+    pem = key_file(old).read_text()
+    old.stop()
+    new = build(ours, "new")
+    overwrite_file(new)
+    assert_clean(rebuild.start_and_fill_mine(new))
+    new.stop()
+
+    key_file(old).write_text(pem)
+
+    until(lambda: mine(ours, old.id) == ["from_old", "sent_once"], "the old mine")
+    pushed = ours.cache_dir / "minions" / old.id / f"files{old.conf_file}"
+    until(pushed.exists, "the pushed file")
+    assert secret(old.start()) == "for-old"
+
+
+@pytest.mark.long
+def test_a_second_master_on_the_same_keys_purges_its_own_cache(build, own_master, make_master):
+    def moved(minion, to):
+        minion.stop()
+        same = build(to, minion.config["grains"]["role"])
+        shutil.copytree(minion.pki_dir, same.pki_dir)
+        return rebuild.start_and_fill_mine(same)
+
+    first, second = own_master(**DOCUMENTED), rebuild.serve_secrets(make_master(**DOCUMENTED))
+    second.pki_dir.symlink_to(first.pki_dir)
+    moved(rebuild.start_and_fill_mine(build(first, "old")), second.start()).stop()
+    new = build(first, "new")
+    overwrite_file(new)
+
+    assert_clean(rebuild.start_and_fill_mine(new))
+    assert_clean(moved(new, second))
+
+
+@pytest.mark.long
+def test_the_engine_line_is_enough_with_other_cache_options(build, own_master, redis):
+    caches = {"cache": "redis", "pillar.cache_driver": "localfs", "memcache_expire_seconds": 600}
+    master = own_master(**DOCUMENTED, **redis, **caches, open_mode=True)
+    assert_clean(rebuilt(build, master, lambda new: None))
+    assert run(master, "status", "answer_timeout=1")["warnings"] == []
+
+
+@pytest.mark.long
+def test_a_master_works_on_when_the_extension_is_removed(build, own_master, tmp_path):
+    installation = Installation(tmp_path / "salt").add_extension()
+    master = own_master(**DOCUMENTED, bin_dir=installation.bin)
+    installation.remove_extension()
+    minion = rebuild.start_and_fill_mine(build(master, "before"))
+    assert secret(minion) == "for-before"
+    minion.stop()
+
+    master.stop()
+    master.start()
+    assert secret(minion.start()) == "for-before"
+
+
+def test_a_damaged_ledger_leaks_nothing_and_status_tells_of_it(build, own_master):
+    def damage_and_overwrite(new):
+        new.master.stop()
+        for path in (new.master.cache_dir / "minion_lifecycle").glob("ledger*.json"):
+            path.write_text("{")
+        assert "is damaged" in run(new.master, "status")["warnings"][0]
+        overwrite_file(new)
+        new.master.start()
+
+    new = rebuilt(build, own_master(**DOCUMENTED), damage_and_overwrite)
+
+    assert (secrets_received(new), mine(new.master, new.id)) == ({"for-new"}, ["from_new"])
+    assert "has been built again" in run(new.master, "status")["warnings"][0]
 
 
 def test_reactor_alone_purges_and_repairs_and_ignores_false_events(build, own_master):
@@ -263,29 +351,36 @@ def test_diagnose_finds_the_twin_and_the_exclude_that_crashes(build, stock):
     write(stock.states / "top.sls", {"base": {first.id: ["site"]}})
     site = {
         "exclude": [{"sls": "legacy"}],
-        "config": {"test.nop": [{"name": "/etc/app.conf"}]},
+        "config": {"test.nop": [{"name": "/etc/app.conf"}, {"password": "hunter2"}]},
         "package": {"test.nop": [{"require_in": ["/etc/app.conf"]}]},
     }
     write(stock.states / "site.sls", site)
     first.start()
-    assert "has no attribute 'startswith'" in str(stock.call(first, "state.apply"))
+    crashes = "has no attribute 'startswith'" in str(stock.call(first, "state.apply"))
+    assert crashes == (salt.version.__version_info__ < (3008, 7))
     second = build(stock, "twin")
     for name in ("minion.pem", "minion.pub"):
         write(second.pki_dir / name, (first.pki_dir / name).read_text())
     second.start()
 
+    since = time.monotonic()
     report = run(stock, "diagnose", first.id)
+    assert "hunter2" not in repr(stock.seen("salt/", since))
     assert {each["pid"] for each in report["machines"]} == {first.main().pid, second.main().pid}
-    assert report["highstate_faults"] == [
-        {
-            "sls": "site",
-            "state": "package",
-            "requisite": "require_in",
-            "target": "/etc/app.conf",
-            "exclude": [{"sls": "legacy"}],
-            "fix": "Write the target as `- test: config`.",
-        }
-    ]
+    assert (
+        report["highstate_faults"]
+        == [
+            {
+                "sls": "site",
+                "state": "package",
+                "requisite": "require_in",
+                "target": "/etc/app.conf",
+                "exclude": [{"sls": "legacy"}],
+                "fix": "Write the target as `- test: config`.",
+            }
+        ]
+        * crashes
+    )
     second.stop()
     site["package"] = {"test.nop": [{"require_in": [{"test": "config"}]}]}
     write(stock.states / "site.sls", site)
@@ -293,9 +388,9 @@ def test_diagnose_finds_the_twin_and_the_exclude_that_crashes(build, stock):
 
 
 def test_engine_says_so_when_the_config_defeats_the_purge(own_master):
-    master = own_master(**CACHING, **ENGINE)
+    master = own_master(**ENGINE, reactor=REACTOR["reactor"])
     until(lambda: "config defeats the purge" in master.log(), "the warning")
-    assert "Set `cache: minion_lifecycle`" in master.log()
+    assert "Add minion_lifecycle to fileserver_backend" in master.log()
 
 
 @pytest.mark.slow

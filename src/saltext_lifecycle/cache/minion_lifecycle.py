@@ -1,7 +1,7 @@
 """A cache driver that purges a reused minion id before the id's data is used.
 
-It stores nothing itself and passes each call to the real driver. A master with
-``pillar_cache`` needs it, since a new machine asks for its pillar sooner than any event arrives.
+It stores nothing itself, and passes each call to the driver that the master's config names. The
+engine puts it in place. Name it yourself only on a master without the engine:
 
 .. code-block:: yaml
 
@@ -21,7 +21,7 @@ __func_alias__ = {"list_": "list"}
 
 def init_kwargs(kwargs: dict[str, Any]) -> dict[str, Any]:
     """What Salt passes to each of the other functions."""
-    return {"guard": Guard(dict(__opts__), kwargs.get("cachedir"))}
+    return {"guard": Guard(dict(__opts__), kwargs.get("cachedir"), "driver" in kwargs)}
 
 
 def store(bank: str, key: str, data: Any, guard: Guard, **options: Any) -> Any:
@@ -30,35 +30,35 @@ def store(bank: str, key: str, data: Any, guard: Guard, **options: Any) -> Any:
 
 
 def fetch(bank: str, key: str, guard: Guard) -> Any:
-    """Fetch an entry. A pillar or a mine comes after any purge that its id is owed."""
+    """Fetch an entry. A pillar or a mine from under another key is withheld."""
     return guard.fetch(bank, key)
 
 
 def updated(bank: str, key: str, guard: Guard) -> Any:
     """When an entry was stored."""
-    return guard.cache.updated(bank, key)
+    return guard.cache_for(bank, key).updated(bank, key)
 
 
 def flush(bank: str, key: str | None = None, *, guard: Guard) -> Any:
     """Remove an entry or a bank."""
-    return guard.cache.flush(bank, key)
+    return guard.cache_for(bank, key).flush(bank, key)
 
 
 def list_(bank: str, guard: Guard) -> Any:
     """The keys in a bank."""
-    return guard.cache.list(bank)
+    return guard.cache_for(bank).list(bank)
 
 
 def contains(bank: str, key: str | None, guard: Guard) -> Any:
     """Whether an entry or a bank exists."""
-    return guard.cache.contains(bank, key)
+    return guard.cache_for(bank, key).contains(bank, key)
 
 
 def list_all(bank: str, guard: Guard, **options: Any) -> Any:
     """A bank's entries at once, where Salt and the real driver offer that."""
-    return guard.cache.list_all(bank, **options)
+    return guard.cache_for(bank).list_all(bank, **options)
 
 
 def clean_expired(bank: str, *args: Any, guard: Guard, **options: Any) -> Any:
     """Remove a bank's expired entries, where Salt offers that."""
-    return guard.cache.clean_expired(bank, *args, **options)
+    return guard.cache_for(bank).clean_expired(bank, *args, **options)

@@ -18,6 +18,7 @@ _RESTARTS = ("last", "pending")
 @dataclasses.dataclass
 class Status:
     health: str = "unknown"
+    watchdog: str = ""
     running: str = ""
     installed: str = ""
     drift: list[str] = dataclasses.field(default_factory=list)
@@ -38,6 +39,7 @@ class Status:
             on_hold = [f"Restarts are on hold until {hold['until']}."] if hold else []
             fields = {
                 "health": returned.get("health", "unknown"),
+                "watchdog": returned.get("watchdog", ""),
                 "running": (returned["running"] or {}).get("salt", ""),
                 "installed": (returned["installed"] or {}).get("salt", ""),
                 "drift": returned["drift"],

@@ -22,6 +22,7 @@ def _status_row(row: Mapping[str, Any]) -> dict[str, Any]:
     last = f"{_words(row['last_restart'])} {row['last_restart_at']}".strip()
     return {
         "HEALTH": _words(row["health"]),
+        "WATCHDOG": row["watchdog"],
         "RUNNING": row["running"],
         "INSTALLED": row["installed"],
         "LAST RESTART": f"{row['pending']} now" if row["pending"] else last,
@@ -53,8 +54,5 @@ def render(report: Mapping[str, Any]) -> str:
         lines += [*_table(minions), "", printable(counts)]
     lines += map(printable, report.get("errors", ()))
     for warning in report.get("warnings", ()):
-        lines += [
-            "",
-            f"WARNING: This master's config defeats the purge of reused ids. {printable(warning)}",
-        ]
+        lines += ["", f"WARNING: {printable(warning)}"]
     return "\n".join(lines)

@@ -19,9 +19,9 @@ def _repair(opts: Mapping[str, Any], timeout: float, only: str | None = None) ->
     return {name: value for name, value in found.items() if value}
 
 
-def reconcile(opts: Mapping[str, Any], test: Any, timeout: Any) -> dict[str, Any]:
+def reconcile(opts: Mapping[str, Any], test: Any, timeout: Any, grace: Any) -> dict[str, Any]:
     test, timeout = settings.flag("test", test), settings.seconds("timeout", timeout)
-    report = reconciler.reconcile(opts, test)
+    report = reconciler.reconcile(opts, test, patient=settings.flag("grace", grace))
     return report if test else report | _repair(opts, timeout)
 
 
@@ -68,7 +68,8 @@ def replace(opts: Mapping[str, Any], given_id: Any, fingerprint: Any, test: Any)
                 run.keys.accept(minion_id, pem, state)
                 if had_key:
                     keystore.rotate_publish_key(opts)
-            run.ledger.keys[minion_id] = fingerprints.of(pem)
+            run.note_key(minion_id, fingerprints.of(pem))
+        run.owe_purges([minion_id], patient=False)
         # This also takes what the old machine sent in its last moment.
         run.purge([minion_id])
     if state != "accepted" and not test:

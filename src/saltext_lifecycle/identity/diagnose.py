@@ -7,14 +7,15 @@ from typing import Any
 from saltext_lifecycle import settings
 from saltext_lifecycle.identity import ids, pushed, setup_check
 from saltext_lifecycle.identity.ledger import Ledger, LedgerFile
-from saltext_lifecycle.stock import fingerprints, fleet_client, keystore, minion_data, requisites
+from saltext_lifecycle.stock import fingerprints, fleet_client, keystore, minion_data
 from saltext_lifecycle.stock.fleet_client import Call
 
 # How long after one machine's answer a second machine's is still awaited.
 TWIN_SECONDS = 1.5
 PING_SECONDS = 5
 _WHO = Call("grains.item", ("host", "ipv4", "machine_id", "pid", "saltversion"))
-_HIGHSTATE = Call("state.show_highstate")
+_HIGHSTATE = Call("minion_lifecycle.check_highstate")
+_FAULT_FIELDS = ("sls", "state", "requisite", "target", "exclude", "fix")
 
 
 def _time(at: float | None) -> str:
@@ -26,7 +27,7 @@ def _why_stale(ledger: Ledger, minion_id: str, key: str | None, predates_key: bo
         return "A purge began and did not finish. Run minion_lifecycle.reconcile."
     if not key:
         return "The id has no accepted key. Run minion_lifecycle.purge to remove its data."
-    if minion_id in ledger.keys or minion_id in ledger.departed:
+    if ledger.knows(minion_id):
         if ledger.owner(minion_id) != key:
             return "The data was gathered under another key. Run minion_lifecycle.reconcile."
     elif predates_key:
@@ -35,7 +36,7 @@ def _why_stale(ledger: Ledger, minion_id: str, key: str | None, predates_key: bo
 
 
 def _ask(opts: Mapping[str, Any], minion_id: str, timeout: float) -> tuple[list[Any], Any]:
-    """Each machine that answers to the id, and the highstate if one sent it."""
+    """Each machine that answers to the id, and what one of them found in its highstate."""
     machines, high = [], None
     with fleet_client.connect(opts) as client:
         client.publish([minion_id], [_WHO])
@@ -53,29 +54,10 @@ def _ask(opts: Mapping[str, Any], minion_id: str, timeout: float) -> tuple[list[
                     continue
                 if _WHO.function in answer.values:
                     machines.append(answer.values[_WHO.function])
-                elif not isinstance(high, Mapping):
+                elif not isinstance(high, list):
                     high = answer.values[_HIGHSTATE.function]
                     break
     return machines, high
-
-
-def _highstate_faults(high: Mapping[str, Any], machine: Any) -> list[dict[str, Any]]:
-    version = machine.get("saltversion") if isinstance(machine, Mapping) else None
-    line = int(str(version)[:4]) if str(version)[:4].isdigit() else keystore.LINE
-    return [
-        {
-            "sls": bare.sls,
-            "state": bare.state_id,
-            "requisite": bare.requisite,
-            "target": bare.target,
-            "exclude": requisites.excludes(high),
-            "fix": f"Write the target as `- {bare.meant[0]}: {bare.meant[1]}`."
-            if bare.meant
-            else "No state has that ID or name. Remove the target, or write the one that was "
-            "meant as `- <module>: <state ID>`.",
-        }
-        for bare in requisites.crashing_targets(high, line)
-    ]
 
 
 def _live(opts: Mapping[str, Any], minion_id: str, timeout: float) -> dict[str, Any]:
@@ -92,11 +74,15 @@ def _live(opts: Mapping[str, Any], minion_id: str, timeout: float) -> dict[str, 
         )
     if not machines:
         findings.append("No machine answered, so the highstate was not checked.")
-    elif not isinstance(high, Mapping):
-        why = "it did not arrive in time" if high is None else f"{high!s:.500}"
+    elif not isinstance(high, list):
+        why = "no answer came in time." if high is None else f"{high!s:.500}"
         findings.append(f"The highstate was not checked: {why}")
     else:
-        report["highstate_faults"] = faults = _highstate_faults(high, machines[0])
+        report["highstate_faults"] = faults = [
+            {field: fault.get(field) for field in _FAULT_FIELDS}
+            for fault in high
+            if isinstance(fault, Mapping)
+        ]
         findings += [
             f"The highstate crashes in requisite_in, and a purge does not cure that. In SLS "
             f"{fault['sls']!r}, state {fault['state']!r} has the bare {fault['requisite']} target "

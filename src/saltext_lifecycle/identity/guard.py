@@ -1,9 +1,11 @@
 """Stands before Salt's cache, so that a request never gets ahead of the purge that is owed.
 
-It runs inside the master's workers. If our own records fail it, requests go on: a minion that
+It runs inside the master's workers. Data from under another key is withheld from every reader, and
+purged when the new key first writes. If our own records fail, requests still go on: a minion that
 cannot get its pillar cannot start.
 """
 
+import contextlib
 import functools
 import logging
 import threading
@@ -11,28 +13,43 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from saltext_lifecycle.errors import LifecycleError, Refused
-from saltext_lifecycle.identity import ids, reconcile
+from saltext_lifecycle import spare_code, store
+from saltext_lifecycle.errors import LifecycleError, Refused, StoreError
+from saltext_lifecycle.identity import ids, reconcile, setup_check
 from saltext_lifecycle.identity.ledger import LedgerFile
-from saltext_lifecycle.stock import fingerprints, keystore, minion_data
+from saltext_lifecycle.stock import cache_drivers, fingerprints, keystore, minion_data
 
 log = logging.getLogger(__name__)
+
+# A reconcile that has failed, as on a full disk, must not be paid for again by each request.
+_RETRY_AFTER = 10.0
 
 
 class _Worker(threading.local):
     """A worker serves one request at a time, which tells us when the present one began."""
 
     last_pillar_at = 0.0
-    # The pillar entry that it last looked for, and the keys that were accepted then.
-    compiling: tuple[str, list[str]] | None = None
 
 
 _worker = _Worker()
+_failed_at: dict[str, float] = {}
+
+
+def install() -> None:
+    """Called as Salt loads the engine. A master does that before it forks its workers."""
+    opts = cache_drivers.starting_masters_opts()
+    if not opts or not setup_check.has_engine(opts):
+        return
+    spare = None
+    with contextlib.suppress(StoreError, OSError):
+        store.make_folder(store.cache_folder(opts))
+        spare = spare_code.keep(store.cache_folder(opts))
+    cache_drivers.install_guard(opts, spare and spare / "cache")
 
 
 @functools.lru_cache(maxsize=64)
 def _log_once(message: str) -> None:
-    log.error("The minion_lifecycle cache driver cannot check for reused ids. %s", message)
+    log.error("The minion_lifecycle cache driver cannot update the key ledger. %s", message)
 
 
 def _refusal(minion_id: str) -> Refused:
@@ -43,77 +60,109 @@ def _refusal(minion_id: str) -> Refused:
 
 
 class Guard:
-    def __init__(self, opts: Mapping[str, Any], cachedir: str | None) -> None:
-        self.opts = opts
-        self.cache = minion_data.backend(opts, minion_data.GUARD, cachedir)
-        self.caches_pillar = minion_data.caches_pillar(opts)
+    """One for each `salt.cache.Cache`. Salt's PillarCache makes its own for each request."""
+
+    def __init__(self, opts: Mapping[str, Any], cachedir: str | None, names_driver: bool) -> None:
+        """`names_driver`: the Cache was given a `driver`, as PillarCache's is."""
+        self.opts, self._cachedir, self._names_driver = opts, cachedir, names_driver
         self.file = LedgerFile(opts)
+        # The pillar entry that was last looked for, and the keys that were accepted then.
+        self._compiling: tuple[str, list[str]] | None = None
 
     @functools.cached_property
     def keys(self) -> keystore.KeyStore:
         return keystore.open_keys(self.opts)
 
-    def _key(self, minion_id: str) -> str:
-        return fingerprints.of(self.keys.read(minion_id) or "") if ids.is_valid(minion_id) else ""
+    def _is_served_pillar(self, bank: str) -> bool:
+        return self._names_driver and bank in minion_data.PILLAR_BANKS
 
-    def _settle(self, owners: list[str]) -> list[str] | None:
-        """Purge what is owed for these ids and return their keys, or None if that failed."""
+    def cache_for(self, bank: str, key: str | None = None) -> Any:
+        """What minions are served never comes from a worker's memory, which no purge reaches."""
+        if self._is_served_pillar(bank):
+            return cache_drivers.pillar_cache(self.opts, self._cachedir)
+        if minion_data.classify(bank, key or "")[0] == "mine":
+            return cache_drivers.data_cache(self.opts, self._cachedir)
+        return cache_drivers.memory_cache(self.opts, self._cachedir)
+
+    def _key(self, minion_id: str) -> str:
+        with contextlib.suppress(LifecycleError):  # Salt lets nobody in on an unreadable key.
+            if ids.is_valid(minion_id):
+                return fingerprints.of(self.keys.read(minion_id) or "")
+        return ""
+
+    def _keys(self, owners: list[str]) -> list[str]:
+        return [self._key(name) for name in owners]
+
+    def _reconcile(self, minion_id: str, patient: bool) -> None:
+        cachedir = self.opts["cachedir"]
+        if time.monotonic() - _failed_at.get(cachedir, -_RETRY_AFTER) < _RETRY_AFTER:
+            return
         try:
-            keys = [self._key(name) for name in owners]
-            for name, key in zip(owners, keys, strict=True):
-                if key and not self.file.peek().is_settled(name, key):
-                    report = reconcile.reconcile(self.opts, only=[name])
-                    if not self.file.peek().is_settled(name, key) and "errors" in report:
-                        raise LifecycleError(" ".join(report["errors"]))
+            report = reconcile.reconcile(self.opts, only=[minion_id], patient=patient)
+            if "errors" in report:
+                raise LifecycleError(" ".join(report["errors"]))
         except (LifecycleError, OSError) as error:
+            _failed_at[cachedir] = time.monotonic()
             _log_once(str(error))
-            return None
-        return keys
+
+    def _may_read(self, minion_id: str) -> bool:
+        """Whether the id's data was gathered under the key that it has now, if it has one."""
+        if not (key := self._key(minion_id)):
+            return True
+        if self.file.peek().keys.get(minion_id) != key:
+            self._reconcile(minion_id, patient=True)
+        ledger = self.file.peek()
+        if ledger.knows(minion_id):
+            return ledger.owner(minion_id) == key and minion_id not in ledger.unfinished
+        data = minion_data.MinionData(self.opts)
+        return not data.predates(minion_id, self.keys.accepted_at(minion_id))
+
+    def _is_settled(self, minion_id: str) -> bool:
+        return not (key := self._key(minion_id)) or self.file.peek().is_settled(minion_id, key)
+
+    def _purge_for_new_keys(self, owners: list[str]) -> None:
+        for name in owners:
+            if not self._is_settled(name):
+                self._reconcile(name, patient=False)
 
     def fetch(self, bank: str, key: str) -> Any:
         kind, owners = minion_data.classify(bank, key)
-        if kind == "mine":
-            self._settle(owners)
-        elif kind == "pillar" and self.caches_pillar:
-            keys = self._settle(owners)
-            _worker.compiling = None if keys is None else (key, keys)
-            if keys is None:
-                return {}  # A miss: Salt compiles the pillar afresh.
-        return self.cache.fetch(bank, key)
+        if is_pillar := self._is_served_pillar(bank):
+            self._compiling = key, self._keys(owners)
+        if (is_pillar or kind == "mine") and not all(map(self._may_read, owners)):
+            return {}
+        return self.cache_for(bank, key).fetch(bank, key)
 
     def store(self, bank: str, key: str, data: Any, **options: Any) -> Any:
         kind, owners = minion_data.classify(bank, key)
-        keys = self._settle(owners)
-        if kind == "data" and self.caches_pillar:
-            self._vet_served_pillar(owners[0], data.get("pillar"), settled=keys is not None)
-        if kind != "pillar" or not _worker.compiling or _worker.compiling[0] != key:
-            return self.cache.store(bank, key, data, **options)
+        cache = self.cache_for(bank, key)
+        if kind == "data" and minion_data.caches_pillar(self.opts):
+            self._check_served_pillar(owners[0], data.get("pillar"))
+        if not self._compiling or self._compiling[0] != key:
+            self._purge_for_new_keys(owners)
+            return cache.store(bank, key, data, **options)
         # A slow compile for the former machine can end after the purge, or during this write.
-        asked_under, _worker.compiling = _worker.compiling[1], None
-        if keys in (None, asked_under):
-            result = self.cache.store(bank, key, data, **options)
-            if self._settle(owners) in (None, asked_under):
+        asked_under, self._compiling = self._compiling[1], None
+        if self._keys(owners) == asked_under:
+            self._purge_for_new_keys(owners)
+            result = cache.store(bank, key, data, **options)
+            if self._keys(owners) == asked_under:
                 return result
-            self.cache.flush(bank, key)
+            cache.flush(bank, key)
         raise _refusal(key)
 
-    def _vet_served_pillar(self, minion_id: str, pillar: Any, settled: bool) -> None:
+    def _check_served_pillar(self, minion_id: str, pillar: Any) -> None:
         """Before 3008 we see a pillar only after it was read or compiled, but before it is sent."""
+        began_after, _worker.last_pillar_at = _worker.last_pillar_at, time.time()
         if not ids.is_valid(minion_id):
             return
+        ledger = self.file.peek()
+        if self._is_settled(minion_id) and ledger.purged_at.get(minion_id, 0) <= began_after:
+            return
+        # The request either read the former machine's file, or compiled a pillar and wrote a file.
+        # Told before any reconcile, which would remove that file.
         data = minion_data.MinionData(self.opts)
-        cached = data.pillar_cache_file(minion_id)
-        began_after, _worker.last_pillar_at = _worker.last_pillar_at, time.time()
-        if not settled:
-            # With no ledger to ask, a cache older than the key is not trusted.
-            accepted_at = self.keys.accepted_at(minion_id) or 0
-            if cached.exists() and (cached.written_at() or 0) < accepted_at:
-                cached.remove()
-                raise _refusal(minion_id)
-        elif self.file.peek().purged_at.get(minion_id, 0) > began_after:
-            # The request may be older than the purge. Then it either read the pillar from the
-            # file that the purge removed, or wrote a file that may hold the former machine's.
-            is_fresh = data.pillar_cache_holds(minion_id, pillar)
-            cached.remove()
-            if not is_fresh:
-                raise _refusal(minion_id)
+        is_fresh = data.pillar_cache_holds(minion_id, pillar, self.keys.accepted_at(minion_id) or 0)
+        data.pillar_cache_file(minion_id).remove()
+        if not is_fresh:
+            raise _refusal(minion_id)

@@ -68,6 +68,11 @@ def _recorded_owner(opts: Mapping[str, Any]) -> Owner | None:
         return Owner("", "unknown")
 
 
+def records_a_key(opts: Mapping[str, Any]) -> bool:
+    """Whether a minion on this cache folder has had a key."""
+    return bool((owner := _recorded_owner(opts)) and owner.key)
+
+
 def _record_owner(opts: Mapping[str, Any]) -> None:
     path = owner_file(opts)
     store.write(path, _present_owner(opts))

@@ -18,7 +18,7 @@ _NAME_FORMAT = "%Y%m%dT%H%M%S"
 
 def _root(opts: Mapping[str, Any]) -> Path:
     # Beside the originals, so that moving is a rename however large they are.
-    return Path(opts["cachedir"], "minion_lifecycle", "pushed")
+    return store.cache_folder(opts) / "pushed"
 
 
 def _name(at: float) -> str:
@@ -41,16 +41,27 @@ def set_aside(
         target = _root(opts) / minion_id / _name(time.time())
         if not test:
             store.make_folder(target)
-            for path in files:
-                destination = target / path.relative_to(source)
-                destination.parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(path, destination)
-            for folder, _, _ in os.walk(source, topdown=False):
-                with contextlib.suppress(OSError):  # It holds the new machine's files.
-                    os.rmdir(folder)
+            _move(files, source, target)
     except OSError as error:
         raise StoreError(f"Cannot move the pushed files in {source} aside: {error}.") from error
     return target
+
+
+def put_back(aside: Path, source: Path) -> None:
+    try:
+        _move(older_than(aside, None), aside, source)
+    except OSError as error:
+        raise StoreError(f"Cannot put the pushed files in {aside} back: {error}.") from error
+
+
+def _move(files: list[Path], source: Path, target: Path) -> None:
+    for path in files:
+        destination = target / path.relative_to(source)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, destination)
+    for folder, _, _ in os.walk(source, topdown=False):
+        with contextlib.suppress(OSError):  # It holds files that stay.
+            os.rmdir(folder)
 
 
 def sets(opts: Mapping[str, Any], minion_id: str) -> list[Path]:

@@ -31,7 +31,7 @@ def due(ledger: Ledger, eager: Collection[str] | None = None) -> list[str]:
     return [
         name
         for name, repair in ledger.repairs.items()
-        if name not in ledger.unfinished
+        if not ledger.awaits_purge(name)
         and now - repair.busy_until
         >= (0 if eager is None or name in eager else min(repair.tries**3, MAX_PAUSE_SECONDS))
     ]

@@ -9,8 +9,10 @@ from saltext_lifecycle.duties import Duty
 from saltext_lifecycle.errors import LifecycleError
 from saltext_lifecycle.identity import hints, pushed, reconcile, repair, setup_check
 from saltext_lifecycle.identity.ledger import LedgerFile
+from saltext_lifecycle.identity.publish_hold import PublishHold
 from saltext_lifecycle.identity.watch import FolderWatch
-from saltext_lifecycle.stock import keystore
+from saltext_lifecycle.settings import Settings
+from saltext_lifecycle.stock import cache_drivers, keystore
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +26,12 @@ HOUR = 3600
 
 def _key_duties(opts: Mapping[str, Any]) -> list[Duty]:
     def purge() -> None:
-        if errors := reconcile.reconcile(opts).get("errors"):
+        if errors := reconcile.reconcile(opts, patient=True).get("errors"):
             raise LifecycleError(" ".join(errors[:5]))
 
     folder = keystore.open_keys(opts).folder
-    interval = SWEEP_SECONDS if folder else LOOK_SECONDS
+    sweep = min(SWEEP_SECONDS, Settings.read_or_default(opts).check_interval)
+    interval = sweep if folder else LOOK_SECONDS
     purging = Duty("reconcile keys", purge, interval)
     latest: collections.deque[Any] = collections.deque(maxlen=1)
 
@@ -53,7 +56,7 @@ def _key_duties(opts: Mapping[str, Any]) -> list[Duty]:
     return [purging, hinted, Duty("watch keys", wake_on_change, interval=0)]
 
 
-def _repair_duty(opts: Mapping[str, Any]) -> Duty:
+def _repair_duty(opts: Mapping[str, Any], hold: PublishHold) -> Duty:
     file = LedgerFile(opts)
     owed: set[str] = set()
     heard: set[str] = set()
@@ -71,6 +74,8 @@ def _repair_duty(opts: Mapping[str, Any]) -> Duty:
         ledger = file.peek()
         owed = set(ledger.repairs)
         due = repair.due(ledger, eager=heard)
+        if not due or hold.is_on():
+            return
         heard.difference_update(due)
         heard.intersection_update(owed)
         repair.attempt(opts, due, REPAIR_SECONDS)
@@ -78,14 +83,19 @@ def _repair_duty(opts: Mapping[str, Any]) -> Duty:
     return Duty("repair minions", repair_due, LOOK_SECONDS, note_sign_of_life)
 
 
-def duties(opts: Mapping[str, Any]) -> list[Duty]:
+def duties(opts: Mapping[str, Any], hold: PublishHold) -> list[Duty]:
     def warn() -> None:
         for warning in setup_check.warnings(opts):
-            log.error("This master's config defeats the purge of reused ids. %s", warning)
+            log.error("minion_lifecycle: %s", warning)
+        if not cache_drivers.is_guarded(opts):
+            log.error(
+                "minion_lifecycle cannot put its cache driver in front of this Salt's cache, so a "
+                "reused id may get the former machine's data. Set `cache: minion_lifecycle`."
+            )
 
     return [
         *_key_duties(opts),
-        _repair_duty(opts),
+        _repair_duty(opts, hold),
         Duty("check the config", warn, HOUR),
         Duty("prune pushed files", lambda: pushed.prune(opts), HOUR),
     ]

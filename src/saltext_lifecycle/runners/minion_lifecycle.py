@@ -182,7 +182,7 @@ def status(
     return {**report, "warnings": setup_check.warnings(__opts__)}
 
 
-def reconcile(test: bool = False, timeout: float = 3) -> dict[str, Any]:
+def reconcile(test: bool = False, timeout: float = 3, grace: bool = False) -> dict[str, Any]:
     """
     Purge each id whose accepted key vanished or changed, then repair its new machine.
 
@@ -200,9 +200,13 @@ def reconcile(test: bool = False, timeout: float = 3) -> dict[str, Any]:
     timeout
         Seconds to wait for a purged id's machine to answer. If it does not, its repair is
         left to the engine or the next run.
+
+    grace
+        ``True`` gives a key that has just gone ten checks to come back, as the engine does.
+        Use it when a schedule or a reactor runs this.
     """
     return runner_edge.outcome(
-        __context__, lambda: commands.reconcile(dict(__opts__), test, timeout)
+        __context__, lambda: commands.reconcile(dict(__opts__), test, timeout, grace)
     )
 
 

@@ -27,6 +27,16 @@ def shown(fingerprint: str) -> str | None:
     return bytes.fromhex(fingerprint).hex(":") or None
 
 
+def short(fingerprint: str) -> str:
+    return fingerprint.replace(":", "")[:12]
+
+
+def of_whole_file(pem: str) -> list[str]:
+    """As `salt-key` prints it on 3008 before 3008.7, with and without a last line break."""
+    forms = (f"{pem.strip()}\n", pem.strip())
+    return [hashlib.sha256(form.encode()).digest().hex(":") for form in forms]
+
+
 def parse(given: Any) -> str:
     digits = given.strip().lower().replace(":", "") if isinstance(given, str) else ""
     if len(digits) not in _HASH_BY_LENGTH or not re.fullmatch("[0-9a-f]+", digits):

@@ -8,38 +8,22 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import salt.cache
+import salt.payload
 import salt.utils.msgpack
 import salt.version
 
-from saltext_lifecycle.settings import CONFIG_KEY, Settings
+from saltext_lifecycle.stock import cache_drivers
 from saltext_lifecycle.stock.failures import failing_to
 from saltext_lifecycle.stock.keystore import LINE
 
-GUARD = "minion_lifecycle"
 # From 3008 each kind of data has a bank, and the pillar cache is one of them.
 BANK_PER_KIND = LINE >= 3008
+# Up to 3008.6 there is only the first. 3008.7 serves from the second, and targets by the first.
+PILLAR_BANKS = ("pillar", "pillar_compile")
 # Workers of other releases keep a removed session in memory, and then disagree with each other.
 SESSION_IS_REMOVABLE = salt.version.__version_info__ >= ((3008, 4) if LINE >= 3008 else (3007, 16))
-
-_backends: dict[tuple[int, str, str], Any] = {}
-
-
-def backend(opts: Mapping[str, Any], driver: str, cachedir: str | None = None) -> Any:
-    """The `salt.cache.Cache` that really holds the data, behind our guard if that is named."""
-    if driver == GUARD:
-        # Not Settings.read: a mistake in another setting must not cut off every minion's pillar.
-        section = opts.get(CONFIG_KEY)
-        named = section.get("cache_driver") if isinstance(section, Mapping) else None
-        driver = named if named and named != GUARD else Settings.cache_driver
-    key = (os.getpid(), driver, cachedir or opts["cachedir"])
-    if key not in _backends:
-        _backends[key] = salt.cache.Cache({**opts, "cache": driver}, cachedir=key[2])
-    return _backends[key]
-
-
-def pillar_driver(opts: Mapping[str, Any]) -> str:
-    return str((BANK_PER_KIND and opts.get("pillar.cache_driver")) or opts["cache"])
+# Ours: for each id, the key whose data was last purged from a cache that masters may share.
+_PURGED_BANK = "minion_lifecycle_purged"
 
 
 def caches_pillar(opts: Mapping[str, Any]) -> bool:
@@ -59,8 +43,8 @@ def classify(bank: str, key: str) -> tuple[str, list[str]]:
         parent, _, minion_id = bank.partition("/")
         if parent == "minions" and minion_id and key in ("data", "mine"):
             return key, [minion_id]
-    elif bank == "pillar":
-        return bank, pillar_owners(str(key))
+    elif bank in PILLAR_BANKS:
+        return "pillar", pillar_owners(str(key))
     elif bank in ("grains", "mine"):
         return bank, [key]
     return "", []
@@ -96,22 +80,31 @@ class Item(NamedTuple):
 
 
 class MinionData:
-    """A short-lived view: it lists the pillar bank once."""
+    """A short-lived view: it lists the pillar banks once."""
 
     def __init__(self, opts: Mapping[str, Any]) -> None:
         self.opts, self.cachedir = opts, str(opts["cachedir"])
-        self.cache = backend(opts, opts["cache"])
-        self.pillars = backend(opts, pillar_driver(opts))
+        self.cache = cache_drivers.data_cache(opts)
 
     @functools.cached_property
-    def _pillarenv_keys(self) -> dict[str, set[str]]:
-        keys = collections.defaultdict(set)
-        for key in self.pillars.list("pillar"):
-            if ":" in key:
-                for owner in pillar_owners(key):
-                    if owner != key:
-                        keys[owner].add(key)
+    def _pillar_banks(self) -> list[tuple[Any, str]]:
+        caches = dict.fromkeys([self.cache, cache_drivers.pillar_cache(self.opts)])
+        return [(cache, bank) for cache in caches for bank in PILLAR_BANKS if BANK_PER_KIND]
+
+    @functools.cached_property
+    def _pillarenv_keys(self) -> dict[str, list[tuple[Any, str, str]]]:
+        """For each id, the cache, bank and key of each pillarenv entry that may be its own."""
+        keys = collections.defaultdict(list)
+        for cache, bank in self._pillar_banks:
+            for key in sorted(name for name in cache.list(bank) if ":" in name):
+                for owner in set(pillar_owners(key)) - {key}:
+                    keys[owner].append((cache, bank, key))
         return keys
+
+    def _mine(self, minion_id: str) -> Item:
+        if BANK_PER_KIND:
+            return Item("mine", self.cache, "mine", minion_id)
+        return Item("mine", self.cache, f"minions/{minion_id}", "mine")
 
     def _grains(self, minion_id: str) -> Item:
         if BANK_PER_KIND:
@@ -124,25 +117,55 @@ class MinionData:
 
     def _places(self, minion_id: str, others: Collection[str]) -> Iterator[Item]:
         yield self.pillar_cache_file(minion_id)
-        if BANK_PER_KIND:
-            yield Item("pillar", self.pillars, "pillar", minion_id)
-            for key in sorted(self._pillarenv_keys.get(minion_id, ())):
-                # The minion `a:prod` shares an entry with `a` in pillarenv prod. If entries are
-                # served, it must go whoever wrote it.
-                if key not in others or caches_pillar(self.opts):
-                    name = f"pillar ({key[len(minion_id) + 1 :]}"
-                    yield Item(f"{name})", self.pillars, "pillar", key)
-                    # On localfs, a pillarenv such as feature/x makes a folder.
-                    yield Item(f"{name}/*)", self.pillars, f"pillar/{key}", None)
-            yield Item("mine", self.cache, "mine", minion_id)
-        else:
-            yield Item("mine", self.cache, f"minions/{minion_id}", "mine")
+        for cache, bank in self._pillar_banks:
+            yield Item("pillar", cache, bank, minion_id)
+        for cache, bank, key in self._pillarenv_keys.get(minion_id, ()):
+            # The minion `a:prod` shares an entry with `a` in pillarenv prod. If entries are
+            # served, it must go whoever wrote it.
+            if key not in others or caches_pillar(self.opts):
+                name = f"pillar ({key[len(minion_id) + 1 :]}"
+                yield Item(f"{name})", cache, bank, key)
+                # On localfs, a pillarenv such as feature/x makes a folder.
+                yield Item(f"{name}/*)", cache, f"{bank}/{key}", None)
+        yield self._mine(minion_id)
         yield self._grains(minion_id)
 
     def held(self, minion_id: str, others: Collection[str] = ()) -> list[Item]:
         """What is cached for this id. `others` are the accepted ids."""
         with failing_to("read Salt's cache"):
             return [item for item in self._places(minion_id, others) if item.exists()]
+
+    def write_times(self, minion_id: str) -> list[int]:
+        """The second at which each thing held was written, or 0 where the driver does not say."""
+        return [int(item.written_at() or 0) for item in self.held(minion_id)]
+
+    def predates(self, minion_id: str, moment: float | None) -> bool:
+        """Whether something is held, and none of it is known to be from that moment or later."""
+        times = self.write_times(minion_id)
+        return bool(times) and (moment is None or max(times) < int(moment))
+
+    def packed_mine(self, minion_id: str) -> bytes:
+        mine = self._mine(minion_id)
+        with failing_to("read the mine"):
+            content = self.cache.fetch(mine.bank, mine.key)
+        return bytes(salt.payload.dumps(content, use_bin_type=True)) if content else b""
+
+    def restore_mine(self, minion_id: str, packed: bytes) -> None:
+        mine = self._mine(minion_id)
+        with failing_to("put the mine back"):
+            self.cache.store(mine.bank, mine.key, salt.payload.loads(packed, encoding="utf-8"))
+
+    def last_purged_key(self, minion_id: str) -> str | None:
+        """Tells a second master on one cache that the id's data there is the new machine's."""
+        if self.cache.driver == "localfs":
+            return None  # It lies in the folder that holds the ledger.
+        with failing_to("read Salt's cache"):
+            return self.cache.fetch(_PURGED_BANK, minion_id) or None
+
+    def note_purged_key(self, minion_id: str, fingerprint: str) -> None:
+        if self.cache.driver != "localfs":
+            with failing_to("write to Salt's cache"):
+                self.cache.store(_PURGED_BANK, minion_id, fingerprint)
 
     def has_grains(self, minion_id: str) -> bool:
         with failing_to("read Salt's cache"):
@@ -172,13 +195,14 @@ class MinionData:
                     found.update(os.listdir(f"{self.cachedir}/{folder}"))
             for bank in ("grains", "mine") if BANK_PER_KIND else ("minions",):
                 found.update(self.cache.list(bank))
-            if BANK_PER_KIND:
-                found.update(pillar_owners(key)[0] for key in self.pillars.list("pillar"))
+            for cache, bank in self._pillar_banks:
+                found.update(pillar_owners(key)[0] for key in cache.list(bank))
         return found
 
-    def pillar_cache_holds(self, minion_id: str, pillar: Any) -> bool:
-        try:
-            content = Path(str(self.pillar_cache_file(minion_id).key)).read_bytes()
-        except FileNotFoundError:
-            return False
-        return salt.utils.msgpack.dumps(pillar) in content
+    def pillar_cache_holds(self, minion_id: str, pillar: Any, since: float) -> bool:
+        """Whether the id's `pillar_cache` file was written since then, with this pillar in it."""
+        path = Path(str(self.pillar_cache_file(minion_id).key))
+        with contextlib.suppress(FileNotFoundError):
+            is_recent = path.stat().st_mtime >= since
+            return is_recent and salt.utils.msgpack.dumps(pillar) in path.read_bytes()
+        return False

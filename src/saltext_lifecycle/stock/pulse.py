@@ -29,11 +29,8 @@ class Publisher:
         self._opts, self._loop = opts, asyncio.new_event_loop()
         self._channels: list[Any] = []
 
-    def publish(self, interval: float) -> None:
-        load: dict[str, Any] = {
-            "tgt_type": TARGET_TYPE,
-            "tgt": f"{os.urandom(8).hex()} {interval:g}",
-        }
+    def publish(self, target: str) -> None:
+        load: dict[str, Any] = {"tgt_type": TARGET_TYPE, "tgt": target}
         load |= {"fun": "test.true", "ret": "", "jid": salt.utils.jid.gen_jid(self._opts)}
         # A syndic drops a publish that bears its own `master_id`, which is 1 unless it is set.
         load["master_id"] = 1

@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import salt.version
+
 _RESOLVED_EARLY = {"require_in", "watch_in", "onfail_in", "onchanges_in", "prereq_in"}
 _RESOLVED_EARLY |= {"use", "use_in"}
+_FIXED_IN = (3008, 7)
 
 
 class BareTarget(NamedTuple):
@@ -31,11 +34,13 @@ def _arguments(high: Mapping[str, Any]) -> Iterator[tuple[str, str, str, str, An
                             yield body.get("__sls__", ""), state_id, module, name, value
 
 
-def crashing_targets(high: Mapping[str, Any], minion_line: int) -> list[BareTarget]:
+def crashing_targets(high: Mapping[str, Any]) -> list[BareTarget]:
     """Salt looks for a bare target that is no state ID in every state, and in the excludes too."""
-    if not excludes(high):
+    if not excludes(high) or salt.version.__version_info__ >= _FIXED_IN:
         return []
-    requisites = _RESOLVED_EARLY | ({"prereq"} if minion_line < 3008 else set())
+    requisites = _RESOLVED_EARLY | (
+        {"prereq"} if salt.version.__version_info__[0] < 3008 else set()
+    )
     arguments = list(_arguments(high))
     by_name = {
         str(value): (module, state_id)

@@ -10,4 +10,5 @@ from saltext_lifecycle.identity import hints
 def run():
     if not hints.deserves_reconcile(__opts__, tag, data):
         return {}
-    return {"reconcile": {"runner.minion_lifecycle.reconcile": [{"args": [{"timeout": 15}]}]}}
+    arguments = [{"timeout": 15}, {"grace": True}]
+    return {"reconcile": {"runner.minion_lifecycle.reconcile": [{"args": arguments}]}}
