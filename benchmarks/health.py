@@ -41,6 +41,8 @@ def recoveries(site, stock_bin):
     idle, stock = site.minion("idle", **ARMED), site.minion("stock", bin_dir=stock_bin)
     key_interval = Settings().key_interval / SPEED_UP
     often = {**ARMED, "minion_lifecycle": {"key_interval": key_interval}}
+    counter = site.enter_context(contextlib.closing(Relay(master.config["ret_port"])))
+    often["master_port"] = counter.port
     counted = [site.minion(f"counted{n}", **often) for n in range(COUNTED_MINIONS)]
     for minion in (*harmed.values(), idle, stock, *counted):
         minion.start()
@@ -55,7 +57,7 @@ def recoveries(site, stock_bin):
     began, back, memory = time.monotonic(), {}, []
     watchdog = watchdog_of(idle)
     measured = [watchdog, idle.main(), stock.main(), watchdog_of(counted[0])]
-    cpu = [cpu_of(process) for process in measured]
+    cpu, speakers = [cpu_of(process) for process in measured], len(counter.speakers)
     while time.monotonic() - began < GIVE_UP:
         time.sleep(1)
         memory.append(watchdog.memory_full_info().pss / 2**20)
@@ -74,8 +76,8 @@ def recoveries(site, stock_bin):
     )
     # One minion's probes ran SPEED_UP times as often as they would by default.
     share = own + max(armed - plain, 0) + max(probing - own, 0) / SPEED_UP
-    ids = {minion.id for minion in counted}
-    requests = sum(event.data.get("id") in ids for event in master.seen("salt/auth", began))
+    # A ping leaves no event. Each has a connection of its own.
+    requests = len(counter.speakers) - speakers
     rate = requests / seconds / COUNTED_MINIONS / SPEED_UP * FLEET
     return {name: back.get(name) for name in harmed}, max(memory), share, rate
 

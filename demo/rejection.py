@@ -8,10 +8,9 @@ from lab.waiting import until
 
 def show(site):
     heading("A minion whose key is rejected exits, where stock Salt would hang on its engine")
-    watchdog = {"key_health": [{"check_interval": 6}, {"key_interval": 6}]}
-    minion = site.minion("web2", engines=["test"], beacons=watchdog).start()
-    # Before the watchdog's first check: a sign-in while the key is moved would accept it again.
+    minion = site.minion("web2", engines=["test"]).start()
     command(site.master, "salt-key", "--yes", "--include-accepted", "--reject", minion.id)
+    minion.send_event()
     until(lambda: "will now exit" in minion.log(), "the minion to notice")
     began = time.monotonic()
     say("The minion has noticed. Salt now pauses for 10 to 20 s.")

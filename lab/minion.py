@@ -53,6 +53,10 @@ class Minion(Daemon):
         """By the watchdog. Salt itself logs "reconnecting" whenever a request times out."""
         return "minion_lifecycle: reconnecting" in self.log()
 
+    def send_event(self):
+        """A request through the minion's own connection. If it is refused, Salt signs in again."""
+        self.local("event.fire", "{tag: x, data: {}, events: null, pretag: null}", "fire_master")
+
     def local(self, function, *arguments):
         """What `salt-call --local` returns."""
         return self.cli_json("salt-call", "--local", function, *arguments)["local"]

@@ -1,8 +1,11 @@
 """Loopback ports for daemons to listen on."""
 
+import contextlib
 import itertools
 import os
 import socket
+import socketserver
+import threading
 
 # Below the range the kernel gives to outgoing connections, and apart for each pytest worker,
 # so that a port stays free while its daemon is down.
@@ -17,3 +20,20 @@ def is_listening(port, host="127.0.0.1"):
 
 def free_port():
     return next(port for port in _CANDIDATES if not is_listening(port))
+
+
+class _Greeter(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.sendall(b"220 ready\r\n" * 20)
+
+
+@contextlib.contextmanager
+def taken_bus_ports():
+    """Minion settings that name two ports on which a program that is not Salt answers."""
+    with contextlib.ExitStack() as stack:
+        ports = [free_port(), free_port()]
+        for port in ports:
+            server = stack.enter_context(socketserver.TCPServer(("127.0.0.1", port), _Greeter))
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            stack.callback(server.shutdown)
+        yield {"ipc_mode": "tcp", "tcp_pub_port": ports[0], "tcp_pull_port": ports[1]}

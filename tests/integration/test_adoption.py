@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from lab import work
+from lab.daemon import write
 from lab.installs import Installation, Onedir
 from lab.minion import DaemonizedMinion, SystemdMinion
 from tests import manual
@@ -97,6 +98,25 @@ def test_the_shipped_state_installs_arms_and_restarts(serving_master, make_minio
     assert_installs_arms_and_restarts(minion)
 
     assert (salt.extensions / "saltext_lifecycle/__main__.py").exists()
+
+
+def test_a_highstate_that_cleans_minion_d_as_salt_formula_does_restarts_once(
+    serving_master, make_minion
+):
+    minion = make_minion(to=serving_master).start()
+    write(serving_master.states / "formula/f_defaults.conf", "loop_interval: 1")
+    folder = {"name": str(minion.conf_dir / "minion.d"), "source": "salt://formula"}
+    clean = [{key: value} for key, value in {**folder, "clean": True, "exclude_pat": "_*"}.items()]
+    states = {
+        "include": ["minion_lifecycle.install"],
+        "salt-minion": {"file.recurse": clean},
+        "current": {"minion_lifecycle.current": [{"order": "last"}]},
+    }
+    support.apply_sls(minion, states)
+    assert work.outcome(minion)["state"] == "done"
+    watching.reported(minion, "healthy")
+
+    assert not any(each["changes"] for each in support.apply_sls(minion, states)[1].values())
 
 
 @pytest.mark.slow

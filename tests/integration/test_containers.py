@@ -85,8 +85,8 @@ def test_a_minion_that_could_only_be_killed_is_left_to_the_runtime(make_minion):
 @slow
 @pytest.mark.parametrize(("kind", "arguments"), SHAPES)
 def test_a_rejection_ends_the_container_with_77(make_master, make_minion, kind, arguments):
-    master = make_master(rotate_aes_key=False).start()
+    master = make_master(rotate_aes_key=False, **watching.PULSING).start()
     minion = make_minion(kind, to=master, arguments=arguments, **watching.QUICK)
     assert work.restart(support.with_engine(minion).start())["state"] == "done"
-    master.cli("salt-key", "-y", "--include-accepted", "-r", minion.id)
+    watching.reject(minion)
     assert minion.process.wait(90) == 77

@@ -6,21 +6,26 @@ import time
 import pytest
 
 from lab import work
-from lab.minion import SystemdMinion
+from lab.minion import DaemonizedMinion, Minion, SystemdMinion
 from lab.waiting import until
 from tests.integration import support, watching
-from tests.integration.watching import QUICK, reject
+from tests.integration.watching import PULSING, QUICK, reject
 
 pytestmark = pytest.mark.every_salt
 
 
 @pytest.fixture(scope="module")
 def master(own_master):
-    return own_master(rotate_aes_key=False)
+    return own_master(rotate_aes_key=False, **PULSING)
 
 
 def announced(minion):
     until(lambda: "will now exit" in minion.log(), "Salt to announce the exit")
+    return time.monotonic()
+
+
+def exit_begun(minion):
+    until(lambda: "exiting with code 77" in minion.log(), "the exit to begin")
     return time.monotonic()
 
 
@@ -60,7 +65,7 @@ def test_a_connected_minion_exits_and_its_service_manager_sees_the_code(master, 
     minion = support.with_engine(make_minion(SystemdMinion, service={"KillMode": "process"}))
     reject(minion.start())
     master.publish(minion, "test.ping")
-    minion.local("event.fire", "{tag: x, data: {}, events: null, pretag: null}", "fire_master")
+    minion.send_event()
     since = announced(minion)
 
     until(lambda: not minion.processes(), "the whole tree to go", 25)
@@ -79,6 +84,7 @@ def test_a_running_job_gets_exit_grace(make_minion, finishes):
     minion = make_minion(**{**QUICK, "minion_lifecycle": settings}).start()
     main, chore = minion.main(), work.Chore(minion).publish()
     reject(minion)
+    minion.send_event()
     since = announced(minion)
     if finishes:
         support.assert_stays(minion, main, 22)
@@ -90,8 +96,11 @@ def test_a_running_job_gets_exit_grace(make_minion, finishes):
 def test_an_idle_minion_is_made_to_notice_and_reports_it_afterwards(master, make_minion):
     minion = make_minion(**QUICK).start()
     watching.reported(minion, "healthy")
+    began = time.monotonic()
     reject(minion)
-    assert_exits(minion, 77, announced(minion))
+    since = exit_begun(minion)
+    assert since - began > 10, "ten checks"
+    assert_exits(minion, 77, since)
 
     master.cli("salt-key", "-y", "--include-rejected", "-a", minion.id)
     minion.start()
@@ -104,7 +113,7 @@ def test_an_idle_minion_whose_id_is_given_to_another_key_exits(master, make_mini
     minion = make_minion(**QUICK).start()
     watching.reported(minion, "healthy")
     shutil.copy(master.pki_dir / "master.pub", master.pki_dir / "minions" / minion.id)
-    assert_exits(minion, 77, announced(minion))
+    assert_exits(minion, 77, exit_begun(minion))
 
 
 @pytest.mark.parametrize(
@@ -119,7 +128,7 @@ def test_a_rejection_is_only_reported_when_so_configured(make_minion, config):
     reject(minion)
     watching.becomes(minion, "rejected")
     watching.assert_left_alone(minion, main, 4)
-    assert "will now exit" not in minion.log()
+    assert "exiting with" not in minion.log()
 
 
 def test_rejected_retry_keeps_a_rejected_minion_trying(master, make_minion):
@@ -133,33 +142,52 @@ def test_rejected_retry_keeps_a_rejected_minion_trying(master, make_minion):
     assert master.started(minion, since)
 
 
-def test_no_exit_is_provoked_while_another_master_accepts(master, make_master, make_minion):
-    second = make_master(interface="127.0.0.2", rotate_aes_key=False)
+@pytest.fixture
+def with_two_masters(master, make_master, make_minion):
+    """The second rotates its AES key, so its next publish makes the minion sign in again."""
+    second = make_master(interface="127.0.0.2", loop_interval=1, **PULSING)
     second.pki_dir.mkdir()
     for name in ("master.pem", "master.pub"):
         shutil.copy(master.pki_dir / name, second.pki_dir)
-    second.start()
-    other = f"127.0.0.2:{second.config['ret_port']}"
-    minion = make_minion(**QUICK, master=["127.0.0.1", other]).start()
+    other = f"127.0.0.2:{second.start().config['ret_port']}"
+
+    def start(kind=Minion, **config):
+        minion = make_minion(kind, master=["127.0.0.1", other], **config).start()
+        second.started(minion)
+        return minion, second, other
+
+    return start
+
+
+def test_a_minion_exits_only_when_its_last_master_rejects_it(master, with_two_masters):
+    minion, second, other = with_two_masters(**QUICK)
     main = minion.main()
-
-    # An event goes to the masters that have let the minion in by then.
-    def has_heard_of_itself(each, name):
-        return (name, "healthy") in [
-            (e["master"], e["state"]) for e in watching.events(minion, each)
-        ]
-
-    until(lambda: has_heard_of_itself(master, "127.0.0.1"), "the first master's start event")
-    until(lambda: has_heard_of_itself(second, other), "the second master's start event")
+    until(lambda: watching.finding(watching.hears(minion), other).hearing_proven, "both pulses")
 
     reject(minion, second)
 
+    until(lambda: "has rejected" in minion.log(), "Salt to sign in to the second master")
     until(lambda: watching.events(minion)[-1]["state"] == "rejected", "the first master to be told")
     assert watching.events(minion)[-1]["master"] == other
     watching.assert_left_alone(minion, main, 4)
+    assert master.call(minion, "test.ping") is True
     assert "will now exit" not in minion.log()
     run = minion.cli("salt-call", "--local", "--retcode-passthrough", "minion_lifecycle.key_status")
     assert run.returncode == 1
 
     reject(minion)
-    assert announced(minion)
+    assert_exits(minion, 77, exit_begun(minion))
+
+
+@pytest.mark.long
+def test_with_no_watchdog_too_and_the_other_master_can_restart_it(master, with_two_masters):
+    minion, second, _ = with_two_masters(DaemonizedMinion)
+    reject(minion, second)
+    until(lambda: "has rejected" in minion.log(), "Salt to sign in to the second master")
+    assert master.call(minion, "minion_lifecycle.status")["drift"] == []
+    assert master.call(minion, "config.get", "rejected_retry") is False, "a job does not retry"
+
+    assert work.restart(minion)["state"] == "done"
+
+    assert master.call(minion, "test.ping") is True
+    watching.assert_exits_when_rejected(minion)

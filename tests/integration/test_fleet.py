@@ -146,7 +146,7 @@ def test_status_shows_drift_silence_and_a_config_that_defeats_the_purge(make_fle
     shown = fleet.text("status", "answer_timeout=5")
 
     assert shown.returncode == 1
-    assert re.search(r"^web1 +\w+ +(300\S+) +\1 +- +- ", shown.stdout, re.M), shown
+    assert re.search(r"^web1 +\w+ +off +(300\S+) +\1 +- +- ", shown.stdout, re.M), shown
     assert re.search(r"^web\[1\] .* setting grains", shown.stdout, re.M)
     assert re.search(r"^zombie +no answer", shown.stdout, re.M)
     assert "hunter2" not in shown.stdout

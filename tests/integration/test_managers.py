@@ -228,3 +228,13 @@ def test_a_start_that_keeps_failing_is_reported_with_the_log(make_minion):
     status = minion.local("minion_lifecycle.status")
     assert "no luck this time" in status["last"]["log"]
     assert any("did not stay up" in problem for problem in status["problems"])
+    assert "no luck" not in (support.records_of(minion) / "restarts.json").read_text()
+
+    write(minion.root / "failures", "0")
+    minion.start()
+    for function in ("minion_lifecycle.status", "minion_lifecycle.history"):
+        assert "did not stay up" in str(minion.master.call(minion, function))
+        assert "did not stay up" in str(minion.cli_json("salt-call", function))
+    assert "no luck" not in repr(
+        [event for event in minion.master.events if minion.id in event.tag]
+    )

@@ -42,6 +42,10 @@ STRANDING = {
     "unclosed": ("grains: {password: hunter2, roles: [web}", "line 2: "),
     "tab": ("grains:\n\trole: web", "line 3: "),
     "twice": ("master_tries: 1\nmaster_tries: 2", "line 2 to 3: found conflicting"),
+    "tag": ("db.password: !hunter2", "line 2: a value starts with a character such as !"),
+    "alias": ("db.password: *hunter2", "line 2: a value starts with a character such as !"),
+    "typed": ("db.password: !!int hunter2", "a value cannot be read"),
+    "blank-master": ("master: ''", "line 2: master '': this is not an address"),
     "no-space": ("master:salt", "line 1: the file must hold"),
     "includes-itself": ("include: site.conf", "leads back to itself"),
     "user": ("user: nobody-by-this-name", "line 2: "),
@@ -75,6 +79,8 @@ def test_a_stranding_config_is_refused_with_its_place(minion, config, cause):
     assert str(path) in message
     assert cause in message
     assert "hunter2" not in message
+    assert "Reinstall" not in message
+    assert "hunter2" not in repr([work.outcomes(minion), support.as_written(minion)])
 
 
 AS_PEOPLE_SAVE_IT = {

@@ -10,11 +10,17 @@ from lab import work
 from lab.clock import Clock
 from lab.daemon import write
 from lab.minion import DaemonizedMinion, Minion, SystemdMinion
+from lab.rebuild import SALT_LINE
 from lab.waiting import throughout, until
 from tests.integration import support, watching
 from tests.integration.watching import PULSING, QUICK, assert_left_alone, becomes, hears, reported
 
 pytestmark = pytest.mark.every_salt
+
+FIND_MINION = (
+    "import asyncio, gc, salt.minion; "
+    "(it,) = [each for each in gc.get_objects() if type(each) is salt.minion.Minion]"
+)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +48,7 @@ def answers(minion, seconds=10):
     [
         (SystemdMinion, None, "stopped"),
         (Minion, "time.sleep(3600)", "trap.py"),
+        (Minion, "while True: time.sleep(0.01)", "trap.py"),
         pytest.param(
             DaemonizedMinion,
             "ctypes.PyDLL(None).sleep(3600)",
@@ -49,7 +56,7 @@ def answers(minion, seconds=10):
             marks=pytest.mark.slow,
         ),
     ],
-    ids=["sigstop", "blocked-loop", "held-gil"],
+    ids=["sigstop", "blocked-loop", "polling-loop", "held-gil"],
 )
 def test_a_frozen_minion_is_diagnosed_and_restarted(make_minion, kind, freeze, evidence):
     minion = make_minion(kind, **QUICK)
@@ -130,6 +137,53 @@ def test_a_starved_minion_is_no_freeze(make_minion):
         hog.wait()
 
 
+def test_a_broken_hook_is_no_freeze(make_minion):
+    minion = make_minion(**QUICK)
+    # As if a Salt release had renamed an attribute that only we read.
+    rename = (
+        "import gc, salt.minion; "
+        "(it,) = [x for x in gc.get_objects() if type(x) is salt.minion.MinionManager]; "
+        "del it.jid_queue"
+    )
+    spring = watching.with_a_trap(minion, rename)
+    main = hears(minion.start()).main()
+
+    spring()
+
+    until(lambda: "the hook could not answer" in minion.log(), "the hook to break")
+    assert_left_alone(minion, main)
+    assert answers(minion)
+    assert minion.log().count("the hook could not answer") == 1
+
+
+def test_a_minion_whose_matcher_of_ours_is_gone_is_not_deaf(make_minion):
+    minion = make_minion(**QUICK)
+    spring = watching.with_a_trap(minion, f"{FIND_MINION}; it.matchers = {{}}")
+    main = hears(minion.start()).main()
+    spring()
+    until(lambda: not watching.finding(minion).hearing_proven, "the pulses to go unnoted")
+    assert_left_alone(minion, main)
+
+
+@pytest.mark.skipif(SALT_LINE < 3007, reason="3006 reads each publish as soon as it comes")
+def test_a_minion_that_is_far_behind_is_not_deaf_and_runs_every_job(master, make_minion):
+    # Each job takes a while to start, as on a busy machine, but costs the tests no CPU.
+    slow_down = (
+        "start = it._handle_decoded_payload; "
+        "it._handle_decoded_payload = lambda job: asyncio.gather(start(job), asyncio.sleep(0.5))"
+    )
+    minion = make_minion(**QUICK)
+    spring = watching.with_a_trap(minion, f"{FIND_MINION}; {slow_down}")
+    main = hears(minion.start()).main()
+    spring()
+    until(lambda: not (minion.root / "sprung").exists(), "the trap")
+
+    jids = [master.publish(minion, "test.ping") for _ in range(25)]
+
+    assert [master.returned(minion, jid, 120)["return"] for jid in jids] == [True] * 25
+    assert_left_alone(minion, main, 1)
+
+
 def test_a_suspend_is_no_freeze(make_minion):
     minion = hears(make_minion(**QUICK).start())
     main, tree = minion.main(), minion.processes()
@@ -189,12 +243,18 @@ def test_a_deaf_minion_reconnects_in_place(any_master, make_minion, make_relay):
     throughout(lambda: not support.journal(minion).restarts, "no restart", 3)
 
 
+def test_a_minion_that_is_still_receiving_a_long_publish_is_not_deaf(
+    master, make_minion, make_relay
+):
+    minion, relay = behind_a_relay(make_minion, make_relay, master)
+    main = hears(minion).main()
+    relay.narrow()
+    assert master.call(minion, "test.echo", "x" * 200_000) == "x" * 200_000
+    assert_left_alone(minion, main, 1)
+
+
 # Publishes still reach the socket, but nothing reads them, so redialling cannot help.
-DEAFEN = (
-    "import asyncio, gc, salt.minion; "
-    "(it,) = [each for each in gc.get_objects() if type(each) is salt.minion.Minion]; "
-    "it.matchers = {}"
-)
+DEAFEN = f"{FIND_MINION}; it.pub_channel.on_recv(None); type(it.pub_channel).on_recv = print"
 # On the class, since Salt makes a new channel when it redials.
 MUTE = (
     "channel = type(it.req_channel); send = channel.send; "

@@ -67,6 +67,21 @@ def test_a_later_request_can_hurry_a_pending_one(make_minion):
     assert work.restart(minion, drain_timeout=0, on_timeout="force")["restart_id"] == first
 
 
+def test_the_time_of_a_request_that_joins_starts_when_it_asks(make_minion):
+    minion = make_minion().start()
+    old, chore = minion.main(), work.Chore(minion).publish()
+    work.ask_for_restart(minion)
+    support.awaited(minion, chore.jid)
+    assert_stays(minion, old, 7)
+
+    restart_id = work.ask_for_restart(minion, drain_timeout=6, on_timeout="force")
+
+    assert_stays(minion, old, 3)
+    chore.finish()
+    assert chore.result() == "finished"
+    assert work.outcome(minion, restart_id)["state"] == "done"
+
+
 @pytest.mark.long
 def test_the_sixth_quick_restart_is_a_loop(master, make_minion):
     minion = make_minion(DaemonizedMinion).start()

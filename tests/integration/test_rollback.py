@@ -4,8 +4,9 @@ import pytest
 
 from lab import work
 from lab.daemon import write
+from lab.installs import Installation
 from lab.minion import DaemonizedMinion, Minion, SystemdMinion
-from lab.ports import free_port
+from lab.ports import free_port, taken_bus_ports
 from lab.waiting import until
 from tests.integration import support
 from tests.integration.support import apply_sls, assert_replaced
@@ -93,6 +94,73 @@ def test_a_config_that_salt_cannot_even_read_is_rolled_back(make_minion):
     path.write_text("grains: [unclosed")
     assert work.restart(minion, preflight=False)["state"] == "rolled_back"
     assert path.read_text() == GOOD
+
+
+@pytest.mark.every_salt
+def test_a_slow_pillar_is_no_reason_to_roll_back(make_master, make_minion):
+    master = make_master().start()
+    minion = make_minion(to=master, minion_lifecycle={"start_timeout": 3})
+    old, path = on_good_config(minion)
+    write(master.pillar / "top.sls", "{% do salt['test.sleep'](12) %}")
+    minion.configure("grains: {role: db}")
+
+    outcome = work.restart(minion)
+
+    assert (outcome["state"], outcome["message"]) == ("done", "The new minion connected.")
+    assert (path.read_text() != GOOD, outcome["timings"]["starting"] > 12) == (True, True)
+    assert_replaced(minion, old)
+
+
+@pytest.mark.every_salt
+def test_a_minion_whose_bus_ports_are_taken_is_rolled_back(make_minion):
+    minion = make_minion(SystemdMinion, **IMPATIENT)
+    old, path = on_good_config(minion)
+    with taken_bus_ports() as config:
+        minion.configure(config)
+        assert work.restart(minion)["state"] == "rolled_back"
+    assert path.read_text() == GOOD
+    assert_replaced(minion, old)
+
+
+def test_a_minion_on_bus_ports_of_its_own_is_not(make_minion):
+    minion = make_minion()
+    old, _ = on_good_config(minion)
+    minion.configure({"ipc_mode": "tcp", "tcp_pub_port": free_port(), "tcp_pull_port": free_port()})
+    assert work.restart(minion)["state"] == "done"
+    assert_replaced(minion, old)
+
+
+BROKEN_ONCE = """
+_find, _failures = Arrival._find, [1]
+def _find_or_fail(self):
+    return _find(self) if not _failures else _failures.pop() / 0
+Arrival._find = _find_or_fail
+"""
+BROKEN_ON_THE_NEW_CONFIG = """
+_attempt = Arrival._attempt
+def _attempt_or_fail(self):
+    return 1 / 0 if self._plan.findings.changed_settings else _attempt(self)
+Arrival._attempt = _attempt_or_fail
+"""
+
+
+@pytest.mark.parametrize(
+    ("bug", "ends"),
+    [(BROKEN_ONCE, "done"), (BROKEN_ON_THE_NEW_CONFIG, "rolled_back")],
+    ids=["once", "lasting"],
+)
+def test_an_error_in_the_helper_after_the_stop_ends_in_recovery(make_minion, tmp_path, bug, ends):
+    installation = Installation(tmp_path / "salt").add_extension()
+    with (installation.site / "saltext_lifecycle/restart/swap.py").open("a") as swap:
+        swap.write(bug)
+    minion = make_minion(SystemdMinion, bin_dir=installation.bin)
+    old, _ = on_good_config(minion)
+    minion.configure("grains: {role: db}")
+
+    outcome = work.restart(minion)
+
+    assert (outcome["state"], "ZeroDivisionError" in outcome["warnings"][0]) == (ends, True)
+    assert_replaced(minion, old)
 
 
 def test_a_pending_key_is_no_reason_to_roll_back(make_master, make_minion):

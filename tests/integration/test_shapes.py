@@ -215,9 +215,12 @@ def test_the_watchdog_and_the_rejected_exit_with_two_masters(two_masters, make_m
     first, second, other = two_masters
     if fails_over:
         minion = failing_over(make_minion, first, other).start()
+        watching.becomes(minion, "standby", other)
+        assert not list(second.pki_dir.glob("minions*/*")), "no sign-in to a standby"
+        shutil.copy(first.pki_dir / "minions" / minion.id, second.pki_dir / "minions")
     else:
         minion = make_minion(to=first, master=["127.0.0.1", other], **QUICK).start()
-    until((second.pki_dir / "minions" / minion.id).exists, "the second master to know the key")
+        second.started(minion)
     watching.assert_comes_back_when_frozen(minion)
     watching.assert_exits_when_rejected(minion, second)
 

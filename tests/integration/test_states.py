@@ -109,7 +109,7 @@ def test_a_misspelt_or_wrong_argument_fails_the_state(make_minion):
     _, results = apply_sls(minion, states)
     assert [name for name, each in results.items() if each["result"]] == ["change"]
     assert "drain_timout" in results["misspelt-watch"]["comment"]
-    assert support.journal(minion).restarts == []
+    assert {each.state for each in support.journal(minion).restarts} == {"refused"}
 
 
 @pytest.mark.parametrize("local", [["--local"], []], ids=["local", "through-the-master"])

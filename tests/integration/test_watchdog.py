@@ -66,9 +66,15 @@ def test_a_minion_that_never_got_in_is_explained_and_reports_it_later(master, ma
     assert last["master_fingerprint"] == master.call(minion, "key.finger_master")
 
 
-def test_a_deleted_key_is_reported_and_restarts_nobody(master, make_minion):
+def test_a_deleted_key_stays_deleted_until_salt_signs_in_and_restarts_nobody(master, make_minion):
     minion = admitted(make_minion(**QUICK))
+    reported(minion, "healthy", ignoring=["pending"])
     master.cli("salt-key", "-y", "-d", minion.id)
+    status = minion.cli("salt-call", "--local", "minion_lifecycle.status")
+    throughout(lambda: not list(master.pki_dir.glob(f"minions*/{minion.id}")), "no key", 5)
+    assert status.returncode == 0
+
+    minion.send_event()
     becomes(minion, "pending")
     assert_left_alone(minion, minion.main())
 
@@ -89,7 +95,7 @@ def test_changed_key_files_are_reported_and_restart_nobody(master, make_minion, 
 
 @pytest.mark.long
 def test_a_changed_master_key_is_reported_and_never_trusted(make_master, make_minion):
-    master = make_master().start()
+    master = make_master(**PULSING).start()
     minion = make_minion(to=master, **QUICK).start()
     main, trusted = minion.main(), (minion.pki_dir / "minion_master.pub").read_bytes()
     old = reported(minion, "healthy")[0]["master_fingerprint"]
@@ -103,7 +109,9 @@ def test_a_changed_master_key_is_reported_and_never_trusted(make_master, make_mi
     new = fingerprints.of_file(master.pki_dir / "master.pub")
     assert (found.master_fingerprint, found.offered_fingerprint) == (old, new)
     summary = minion.local("minion_lifecycle.status")["summary"]
-    assert all(part in summary for part in (old, new, "remove minion_master.pub"))
+    local = master.cli_json("salt-key", "-F")["local"]
+    printed = next(finger for name, finger in local.items() if name.endswith(".pub"))
+    assert all(part in summary for part in (old, new, printed, "remove minion_master.pub"))
     assert_left_alone(minion, main, 4)
     assert (minion.pki_dir / "minion_master.pub").read_bytes() == trusted
 
@@ -123,9 +131,11 @@ def test_an_outage_and_then_a_removed_engine_restart_nobody(make_master, make_mi
 
     write(master.conf_file, {**master.config, "engines": []})
     master.start()
-    reported(minion, "healthy", "unreachable", "healthy")
+    becomes(minion, "healthy")
     assert_left_alone(minion, main)
     assert not watching.finding(minion).hearing_proven
+    master.call(minion, "test.ping")  # Events wait for a sign that the master knows the key.
+    reported(minion, "healthy", "unreachable", "healthy")
 
 
 def test_beacons_add_arms_it_and_beacons_delete_disarms_it(master, make_minion):

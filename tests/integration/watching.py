@@ -70,16 +70,7 @@ def assert_left_alone(minion, main, seconds=LONG_ENOUGH):
 
 def reject(minion, master=None):
     master = master or minion.master
-
-    # A sign-in while salt-key moves the key can put it back.
-    def is_rejected():
-        master.cli("salt-key", "-y", "--include-accepted", "-r", minion.id)
-        if not (master.pki_dir / "minions_rejected" / minion.id).exists():
-            return False
-        (master.pki_dir / "minions" / minion.id).unlink(missing_ok=True)
-        return True
-
-    until(is_rejected, "the key to be rejected")
+    master.cli("salt-key", "-y", "--include-accepted", "-r", minion.id).check_returncode()
 
 
 def assert_comes_back_when_frozen(minion):
@@ -92,9 +83,10 @@ def assert_comes_back_when_frozen(minion):
 
 
 def assert_exits_when_rejected(minion, *other_masters):
-    tree = [minion.main(), *minion.main().children()]
+    tree, chore = [minion.main(), *minion.main().children()], work.Chore(minion).publish()
     for master in (minion.master, *other_masters):
         reject(minion, master)
+    chore.finish()  # Its return is refused, so Salt signs in again.
     until(lambda: not any(map(support.is_running, tree)), "the minion to exit")
     assert "exiting with code 77" in minion.log()
 

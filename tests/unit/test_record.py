@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -191,3 +192,26 @@ def test_a_record_of_format_1_opens_whole(tmp_path):
     assert again["hold"] == original["hold"]
     for now, then in zip(again["restarts"], original["restarts"], strict=True):
         assert now.items() >= then.items()
+
+
+def test_a_config_that_only_timed_out_is_refused_for_a_day():
+    restart = record.Restart.of(ProcessId.current(), 0)
+    restart.config_digest = "config"
+    for state in ("draining", "stopping", "starting", "rolled_back"):
+        restart.advance(state)
+    journal = record.Journal([restart])
+    for timed_out, age, is_refused in [(True, 0, True), (False, 1e5, True), (True, 1e5, False)]:
+        restart.timed_out, restart.entered["rolled_back"] = timed_out, time.time() - age
+        assert bool(journal.rollback_of("config")) == is_refused
+
+
+def test_logs_in_a_released_journal_are_moved_out_of_it_whole(tmp_path):
+    shutil.copy(Path(__file__).with_name("restarts-format-1.json"), record.path_in(tmp_path))
+    logs = {
+        each.id: each.log for each in store.read(record.path_in(tmp_path), record.Journal).restarts
+    }
+    with record.editing(tmp_path):
+        pass
+    assert any(logs.values())
+    assert {name: record.read_log(tmp_path, name) for name in logs} == logs
+    assert not any(each.log for each in record.read(tmp_path).restarts)

@@ -10,7 +10,7 @@ from saltext_lifecycle.health.verdict import Asked, Look, Memory, Policy, Witnes
 
 POLICY = Policy(check_interval=60, key_interval=600, reconnect_time=21)
 MASTERS = ("a", "b")
-KEYS = ("healthy", "pending", "rejected", "unreachable", "master_key_changed")
+KEYS = ("healthy", "pending", "rejected", "unreachable", "master_key_changed", "reachable")
 DAY = 86400
 
 masters = st.sampled_from(MASTERS)
@@ -18,9 +18,13 @@ rarely = st.sampled_from([False] * 9 + [True])
 looks = st.builds(
     Look,
     elapsed=st.sampled_from([0, 5, 10, 60, 200]),
-    loop=st.sampled_from(["turning", "turning", "busy", "stuck", "stuck", "exiting"]),
+    loop=st.sampled_from(["turning", "turning", "busy", "stuck", "stuck", "exiting", "unknown"]),
     attached=st.fixed_dictionaries({master: rarely.map(lambda x: not x) for master in MASTERS}),
     pulses=st.dictionaries(masters, st.just(60.0), max_size=1),
+    **dict.fromkeys(("named_by", "signing_in", "rejected_by"), st.lists(masters, max_size=2)),
+    read_from=st.lists(masters, max_size=1),
+    is_full=rarely,
+    hook_is_silent=rarely,
     stopping=rarely,
     own_key_changed=rarely,
     luck=st.floats(0, 1),
@@ -28,7 +32,7 @@ looks = st.builds(
 observations = st.one_of(
     looks,
     st.builds(Asked, masters, st.sampled_from(KEYS)),
-    st.builds(Witnessed, masters, st.sampled_from(["none", "heard", "missed", "missed"])),
+    st.builds(Witnessed, masters, st.sampled_from([False, True, True])),
 )
 stories = st.lists(observations, min_size=10, max_size=60)
 
@@ -51,13 +55,14 @@ class Run:
         self.restarts += [self.memory.clock for each in actions if each.kind == "restart"]
         return actions
 
-    def live(self, seconds, loop="turning", key="healthy", witness="none", pulses=None):
+    def live(self, seconds, loop="turning", key="healthy", witness=False, pulses=None, **more):
         """Look every five seconds, and answer each probe at once."""
         for _ in range(seconds // 5):
             pulse = pulses if self.memory.clock % 60 == 0 else None
-            for action in self.see(Look(5, loop, {"a": True}, pulse or {})):
+            for action in self.see(Look(5, loop, {"a": True}, pulse or {}, **more)):
                 if action.kind in ("ask", "listen"):
-                    self.see(Asked("a", key))
+                    is_told = action.signs_in or key == "unreachable"
+                    self.see(Asked("a", key if is_told else "reachable"))
                 if action.kind == "listen" and key == "healthy":
                     self.see(Witnessed("a", witness))
         return self
@@ -72,14 +77,14 @@ def has_proof(action, past):
         stalled = 0
         for seen in past:
             if isinstance(seen, Look):
-                stalled = 0 if seen.loop == "turning" else stalled + seen.elapsed
+                stalled = 0 if seen.loop in ("turning", "unknown") else stalled + seen.elapsed
         return stalled >= 3 * 60
     misses = 0
     for seen in past:
-        if seen == Witnessed(action.master, "missed"):
+        if seen == Witnessed(action.master, True):
             misses += 1
-        elif seen in (Witnessed(action.master, "heard"), Witnessed(action.master, "none")) or (
-            isinstance(seen, Look) and action.master in seen.pulses
+        elif seen == Witnessed(action.master, False) or (
+            isinstance(seen, Look) and action.master in (*seen.pulses, *seen.read_from)
         ):
             misses = 0
     return misses >= 2
@@ -91,14 +96,16 @@ def test_nothing_is_done_without_proof(story):
     run, look, keys = Run(), None, {}
     for number, seen in enumerate(story, 1):
         look = seen if isinstance(seen, Look) else look
-        if isinstance(seen, Asked):
+        if isinstance(seen, Asked) and seen.key not in ("reachable", "unreachable"):
             keys[seen.master] = seen.key
         for action in run.see(seen):
-            if action.kind in ("restart", "reconnect", "provoke"):
+            if action.kind in ("restart", "reconnect", "exit"):
                 assert not (look.stopping or look.own_key_changed)
             if action.kind == "restart":
                 assert has_proof(action, story[:number])
-            if action.kind == "provoke":
+            if action.kind == "reconnect":
+                assert not (look.is_full or look.hook_is_silent)
+            if action.kind == "exit":
                 assert keys == dict.fromkeys(MASTERS, "rejected")
 
 
@@ -150,13 +157,30 @@ def test_a_stall_during_an_outage_restarts_nobody():
 
 
 def test_a_deaf_minion_is_reconnected_before_it_is_restarted():
-    run = Run().live(120, pulses={"a": 60}).live(120, witness="missed")
+    run = Run().live(120, pulses={"a": 60}).live(120, witness=True)
     assert [each.kind for each in run.actions if each.kind != "listen"] == ["reconnect", "restart"]
 
 
-def test_a_healthy_minion_asks_its_master_once_in_a_key_interval():
+def test_a_healthy_minion_pings_its_master_once_in_a_key_interval():
     run = Run().live(DAY, pulses={"a": 60})
     assert (run.count("ask"), run.count("listen")) == (DAY // 600 - 1, 0)
+
+
+def test_a_connected_minion_never_signs_in_unprompted():
+    run = Run().live(600, pulses={"a": 60}).live(3600).live(600, key="unreachable").live(3600)
+    run.live(600, "stuck").live(600, witness=True)
+    assert run.actions and not any(action.signs_in for action in run.actions)
+
+
+def test_a_minion_that_is_behind_or_at_its_process_limit_is_not_deaf():
+    for excuse in ({"read_from": ["a"]}, {"is_full": True}, {"hook_is_silent": True}):
+        run = Run().live(120, pulses={"a": 60}).live(3600, witness=True, **excuse)
+        assert run.count("reconnect") + run.count("restart") == 0
+
+
+def test_only_a_lasting_rejection_ends_the_minion():
+    assert Run().live(60).live(600, key="rejected", signing_in=["a"]).count("exit") == 0
+    assert Run().live(60).live(10, key="rejected", named_by=["a"]).count("exit")
 
 
 def test_without_a_pulse_it_listens_ever_less_and_never_acts():
@@ -165,3 +189,10 @@ def test_without_a_pulse_it_listens_ever_less_and_never_acts():
     assert run.count("listen") + run.count("ask") == len(run.actions) <= DAY / 400
     assert not verdict.is_hearing_proven(run.memory, "a")
     assert verdict.state_of(POLICY, run.memory, "a") == "healthy"
+
+
+def test_after_an_outage_events_wait_for_a_sign_that_the_master_knows_the_key():
+    run = Run().live(60).live(1200, key="unreachable").live(1200)
+    assert verdict.state_of(POLICY, run.memory, "a") == "healthy"
+    assert not verdict.takes_events(run.memory.masters["a"])
+    assert verdict.takes_events(run.live(120, pulses={"a": 60}).memory.masters["a"])

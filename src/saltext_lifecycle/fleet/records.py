@@ -39,6 +39,7 @@ class Entry:
     waiting_for: list[str] = dataclasses.field(default_factory=list)
     timings: dict[str, float] = dataclasses.field(default_factory=dict)
     shown_in_state_run: bool = False
+    ended_at: float = 0.0  # Not in an event.
 
     @classmethod
     def parse(cls, summary: Any) -> "Entry":
@@ -61,7 +62,7 @@ class Entry:
     def ended_by(self) -> float:
         """On the minion's clock. The time of the request is cut to the second."""
         requested = datetime.datetime.fromisoformat(self.requested_at.replace("Z", "+00:00"))
-        return requested.timestamp() + 1 + self.timings.get("total", 0)
+        return self.ended_at or requested.timestamp() + 1 + self.timings.get("total", 0)
 
 
 @dataclasses.dataclass
@@ -100,10 +101,7 @@ class Probe(NamedTuple):
                 return _reading(values[_HISTORY.function], values)
             if self.step == "read":
                 journal = store.build(record.Journal, json.loads(values["file.read"]))
-                summaries = [
-                    {**each.summary(), "shown_in_state_run": each.shown_in_state_run}
-                    for each in reversed(journal.restarts)
-                ]
+                summaries = [each.history_entry() for each in reversed(journal.restarts)]
                 return _reading(summaries, values)
             if self.step == "none":
                 return _reading([], values)

@@ -10,6 +10,7 @@ from saltext_lifecycle import store
 from saltext_lifecycle.errors import StoreError
 from saltext_lifecycle.processes import ProcessId
 from saltext_lifecycle.restart.record import utc
+from saltext_lifecycle.stock.answers import Answer
 
 OUTBOX_LIMIT = 50
 
@@ -22,6 +23,12 @@ class Finding:
     master_fingerprint: str = ""
     offered_fingerprint: str = ""
     since: str = ""
+    remedy: str = ""
+
+    @classmethod
+    def of(cls, answer: Answer) -> "Finding":
+        keys = answer.trusted_key, answer.offered_key
+        return cls(answer.health, False, answer.detail, *keys, remedy=answer.remedy)
 
 
 @dataclasses.dataclass

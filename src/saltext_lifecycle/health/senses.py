@@ -5,20 +5,16 @@ import hashlib
 import random
 import time
 from pathlib import Path
-from typing import Any, Literal
-
-import psutil
+from typing import Any
 
 from saltext_lifecycle.errors import StoreError
+from saltext_lifecycle.health.event_loop import EventLoop
 from saltext_lifecycle.health.verdict import Look
 from saltext_lifecycle.restart import record
-from saltext_lifecycle.stock import line
+from saltext_lifecycle.stock import fingerprints, line
 from saltext_lifecycle.stock.instance import Instance
 
 _DAY = 86400.0
-# A process that wants the CPU and gets less than this share of it is starved, not spinning.
-_STARVED_BELOW = 0.25
-_WANTS_TO_RUN = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP, psutil.STATUS_TRACING_STOP)
 
 
 def own_key_of(minion: Instance) -> str:
@@ -30,19 +26,26 @@ def own_key_of(minion: Instance) -> str:
     return ""
 
 
+def fingerprint_of(minion: Instance, name: str) -> str:
+    return fingerprints.of_file(Path(minion.profile.connection["pki_dir"], f"{name}.pub"))
+
+
 class Senses:
     def __init__(self, minion: Instance, tick: float, masters: list[str]) -> None:
         self._minion, self._tick = minion, tick
         self._pulses: dict[str, list[Any]] = {}
-        self._process = psutil.Process(minion.main.pid)
-        self._looked_at, self._cpu = time.monotonic(), self._cpu_time()
+        self._read: dict[str, tuple[int, int]] = {}
+        self._loop, self._looked_at = EventLoop(minion), time.monotonic()
         self._said: dict[str, Any] = {
             "turns": -1,
             "pulses": {},
-            "heard": [],
+            "read": {},
             "last_job": "",
+            "is_full": False,
             "sent": 0,
             "attached": dict.fromkeys(masters, False),
+            "signing_in": [],
+            "rejected_by": [],
         }
 
     @property
@@ -50,33 +53,38 @@ class Senses:
         """The sequence number of the last event that the minion has sent on."""
         return int(self._said["sent"])
 
-    def has_heard(self, publish: str) -> bool:
-        return publish in self._said["heard"]
-
     def look(self, own_key_changed: bool, may_restart: bool, offer: dict[str, Any]) -> Look:
-        before, patience = self._said, max(self._tick, 1)
+        before, patience, hook_is_silent = self._said, max(self._tick, 1), False
         try:
             said = line.Question(self._minion, "look", **offer).answer(patience)
         except line.NoAnswer:
-            stopping = self._minion.main.is_told_to_stop()
+            stopping, hook_is_silent = self._minion.main.is_told_to_stop(), True
             said = {**before, "activity": "", "stopping": stopping}
         self._said = said
-        now, cpu = time.monotonic(), self._cpu_time()
-        waited, used = now - self._looked_at, cpu - self._cpu
-        self._looked_at, self._cpu = now, cpu
+        now = time.monotonic()
+        waited, self._looked_at = now - self._looked_at, now
         # The hook shows no pulse while Salt redials, and the old one again afterwards.
         pulses = {m: pulse for m, pulse in said["pulses"].items() if pulse != self._pulses.get(m)}
         self._pulses |= pulses
         journal = self._journal() if may_restart else record.Journal()
         recoveries, pending = _recoveries(journal), journal.pending
         is_replaced = pending and pending.old == self._minion.main and not pending.can_be_dropped
+        loop = self._loop.look(said["turns"] != before["turns"], bool(said["activity"]))
         return Look(
             # A longer gap means that we were suspended too, and saw nothing of it.
             elapsed=min(waited, self._tick + patience),
-            loop=self._loop(said, before, used < waited * _STARVED_BELOW),
+            loop="exiting" if said["activity"] == "exiting" else loop,
             attached=said["attached"],
             pulses={master: interval for master, (_, interval) in pulses.items()},
+            named_by=[master for master, (pulse, _) in pulses.items() if self._is_named_in(pulse)],
+            read_from=[
+                m for m, (key, serial) in said["read"].items() if self._is_new(m, key, serial)
+            ],
+            signing_in=said["signing_in"],
+            rejected_by=said["rejected_by"],
             job_heard=said["last_job"] != before["last_job"],
+            is_full=said["is_full"],
+            hook_is_silent=hook_is_silent,
             stopping=said["stopping"] or bool(is_replaced),
             own_key_changed=own_key_changed,
             recoveries=len(recoveries),
@@ -84,20 +92,16 @@ class Senses:
             luck=random.random(),
         )
 
-    def _loop(
-        self, said: dict[str, Any], before: dict[str, Any], little_cpu: bool
-    ) -> Literal["turning", "busy", "stuck", "exiting"]:
-        if said["activity"] == "exiting":
-            return "exiting"
-        if said["turns"] != before["turns"]:
-            return "turning"
-        starved = little_cpu and self._minion.main.status() in _WANTS_TO_RUN
-        return "busy" if said["activity"] or starved else "stuck"
+    def _is_new(self, master: str, key: int, serial: int) -> bool:
+        """When Salt redials, it forgets the serial number without having read anything."""
+        last_key, last_serial = self._read.get(master, (None, 0))
+        if is_new := key != last_key or serial > last_serial:
+            self._read[master] = key, serial
+        return is_new
 
-    def _cpu_time(self) -> float:
-        with contextlib.suppress(psutil.Error):
-            return float(sum(self._process.cpu_times()[:2]))
-        return 0.0
+    def _is_named_in(self, pulse: str) -> bool:
+        named = pulse.split(",")[1:]
+        return bool(named) and fingerprints.short(fingerprint_of(self._minion, "minion")) in named
 
     def _journal(self) -> record.Journal:
         with contextlib.suppress(StoreError):

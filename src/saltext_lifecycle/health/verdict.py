@@ -5,6 +5,7 @@ Time is the sum of what each look says has elapsed, so neither a suspend nor a c
 
 import copy
 import dataclasses
+from dataclasses import field
 from typing import Literal
 
 # A loop that has not turned for this many checks is frozen.
@@ -29,10 +30,16 @@ class Policy:
 @dataclasses.dataclass(frozen=True)
 class Look:
     elapsed: float
-    loop: Literal["turning", "busy", "stuck", "exiting"]
+    loop: Literal["turning", "busy", "stuck", "exiting", "unknown"]
     attached: dict[str, bool]  # Each master, and whether the minion has tuned in to it.
     pulses: dict[str, float]  # The masters heard since the last look, with their pulse's interval.
+    named_by: list[str] = field(default_factory=list)  # Whose pulse says that our key was revoked.
+    read_from: list[str] = field(default_factory=list)  # Any publish, since the last look.
+    signing_in: list[str] = field(default_factory=list)  # Salt itself is trying to.
+    rejected_by: list[str] = field(default_factory=list)  # In answer to Salt's own sign-in.
     job_heard: bool = False
+    is_full: bool = False  # At process_count_max, where Salt may leave publishes unread.
+    hook_is_silent: bool = False
     stopping: bool = False
     own_key_changed: bool = False
     recoveries: int = 0  # Restarts that the watchdog caused in the last day.
@@ -43,23 +50,24 @@ class Look:
 @dataclasses.dataclass(frozen=True)
 class Asked:
     master: str
-    key: str
+    key: str  # A health state, or `reachable` for the answer to a ping.
 
 
 @dataclasses.dataclass(frozen=True)
 class Witnessed:
-    """What a second subscriber saw: nothing, or a publish that the minion heard or missed."""
+    """Whether a second subscriber saw a publish that the minion must notice too."""
 
     master: str
-    publish: Literal["none", "heard", "missed"]
+    saw_a_publish: bool
 
 
 @dataclasses.dataclass(frozen=True)
 class Action:
-    kind: Literal["ask", "listen", "reconnect", "provoke", "restart"]
+    kind: Literal["ask", "listen", "reconnect", "exit", "restart"]
     master: str = ""
     finding: str = ""
     seconds: float = 0.0  # How long to listen, or the splay of a restart.
+    signs_in: bool = False  # Otherwise the master is only pinged.
 
 
 @dataclasses.dataclass
@@ -69,10 +77,17 @@ class View:
     ask_at: float
     pulse_interval: float
     key: str = "unknown"
+    is_reachable: bool | None = None
+    # After an outage the master may have other keys, and must be sent nothing until it shows life.
+    takes_events: bool = False
     attached: bool = False
+    is_signed_in: bool = False
+    named_at: float | None = None
     asked_at: float = 0.0
     changed_at: float = 0.0
     heard_at: float | None = None
+    read_at: float = 0.0
+    listened_at: float = 0.0
     misses: int = 0
     missed_at: float = 0.0
     ask_gap: float = 0.0
@@ -86,8 +101,8 @@ class Memory:
     clock: float = 0.0
     stalled: float = 0.0
     restart_at: float = 0.0
-    look: Look = dataclasses.field(default_factory=lambda: Look(0, "busy", {}, {}))
-    masters: dict[str, View] = dataclasses.field(default_factory=dict)
+    look: Look = field(default_factory=lambda: Look(0, "busy", {}, {}))
+    masters: dict[str, View] = field(default_factory=dict)
 
 
 Observation = Look | Asked | Witnessed
@@ -121,11 +136,20 @@ def state_of(policy: Policy, memory: Memory, master: str) -> str:
         return "frozen"
     if not view:
         return "healthy"  # Masterless.
+    if view.is_reachable is False:
+        return "unreachable"
+    if view.key in ("healthy", "unknown") and _on_standby(policy, memory, view):
+        return "standby"
     if view.key != "healthy":
         return view.key
     if view.misses:
         return "deaf"
-    return "healthy" if view.attached or _on_standby(policy, memory, view) else "unknown"
+    return "healthy" if view.attached else "unknown"
+
+
+def takes_events(view: View) -> bool:
+    """An event is a request. One that a master refuses makes Salt sign in again."""
+    return view.is_signed_in and view.key == "healthy" and view.takes_events
 
 
 def is_hearing_proven(memory: Memory, master: str) -> bool:
@@ -158,7 +182,7 @@ class _Judgement:
         for master, attached in look.attached.items():
             first_ask = memory.clock + self.interval / 6
             view = memory.masters.setdefault(master, View(first_ask, self.interval))
-            self._update(view, attached, look.pulses.get(master))
+            self._update(master, view, attached)
             if ask_now:
                 view.ask_at = memory.clock
             actions += self._probe(master, view)
@@ -167,90 +191,132 @@ class _Judgement:
         return actions
 
     def _a_master_answers(self) -> bool:
-        keys = [view.key for view in self.memory.masters.values()]
-        return not keys or "healthy" in keys or "pending" in keys
+        views = self.memory.masters.values()
+        willing = ("healthy", "pending", "unknown")
+        return not views or any(view.is_reachable and view.key in willing for view in views)
 
     def _count_stall(self, look: Look) -> None:
-        if look.loop in ("turning", "exiting") or look.stopping:
+        if look.loop in ("turning", "exiting", "unknown") or look.stopping:
             self.memory.stalled = 0
         elif look.loop == "stuck":
             self.memory.stalled += look.elapsed
         elif self._a_master_answers():
             self.memory.stalled += look.elapsed / LENIENCY
 
-    def _update(self, view: View, attached: bool, pulse: float | None) -> None:
-        memory = self.memory
-        newly_attached, view.attached = attached and not view.attached, attached
-        if newly_attached or (pulse and view.key == "unreachable"):
-            self._note_key(view, "healthy")
-        if pulse:
-            view.pulse_interval = pulse
-            if view.key != "healthy":
-                view.ask_at = min(view.ask_at, memory.clock + self.interval)
-        only_source = attached and sum(memory.look.attached.values()) == 1
-        if pulse or (memory.look.job_heard and only_source):
-            view.heard_at, view.misses = memory.clock, 0
-        if pulse or newly_attached:
-            # Late enough for the next pulse to be overdue, early enough to catch the one after.
-            view.listen_at = memory.clock + view.pulse_interval * (1.2 + memory.look.luck / 3)
-            view.listen_gap = 0
+    def _update(self, master: str, view: View, attached: bool) -> None:
+        look, clock = self.memory.look, self.memory.clock
+        pulse, is_signed_in = look.pulses.get(master), attached and master not in look.signing_in
+        has_signed_in = is_signed_in and not view.is_signed_in
+        if has_signed_in:
+            self._note_answer(view, "healthy")
+        elif view.is_signed_in and not is_signed_in:
+            view.ask_at = min(view.ask_at, clock + self.interval / 6)
+        view.attached, view.is_signed_in = attached, is_signed_in
+        if master in look.named_by:
+            is_news = view.named_at is None or clock - view.asked_at >= self.policy.key_interval
+            view.named_at = clock
+            if is_news or view.key != "healthy":
+                view.ask_at = clock
+        only_source = attached and sum(look.attached.values()) == 1
+        is_heard = bool(pulse or (look.job_heard and only_source))
+        if is_heard:
+            view.heard_at, view.is_reachable, view.takes_events = clock, True, True
+        view.pulse_interval = pulse or view.pulse_interval
+        # Late enough for the next pulse to be overdue, early enough to catch the one after.
+        overdue_at = clock + view.pulse_interval * (1.2 + look.luck / 3)
+        if pulse or has_signed_in:
+            view.listen_at, view.listen_gap = overdue_at, 0
+        if is_heard or master in look.read_from:
+            view.read_at, view.misses = clock, 0
+            view.listen_at = max(view.listen_at, overdue_at)
 
-    def _note_key(self, view: View, key: str) -> None:
-        clock, policy = self.memory.clock, self.policy
-        if key != view.key:
+    def _note_answer(self, view: View, answer: str) -> None:
+        clock, policy, before = self.memory.clock, self.policy, (view.key, view.is_reachable)
+        if answer != "unknown":
+            view.is_reachable = answer != "unreachable"
+        if answer not in ("unknown", "unreachable", "reachable"):
+            view.key, view.asked_at = answer, clock
+        if answer in ("healthy", "unreachable"):
+            view.takes_events = answer == "healthy"
+        if (view.key, view.is_reachable) != before:
             view.ask_gap, view.changed_at, view.misses = 0, clock, 0
-        view.key, view.asked_at = key, clock
         doubled = min(max(view.ask_gap * 2, self.interval), policy.key_interval)
-        view.ask_gap = policy.key_interval if key == "healthy" else doubled
+        is_well = view.key == "healthy" and view.is_reachable
+        view.ask_gap = policy.key_interval if is_well else doubled
         view.ask_at = clock + view.ask_gap * (0.75 + self.memory.look.luck / 2)
 
     def _should_hear(self, view: View) -> bool:
         """A minion that has not tuned in may still be waiting for a slow pillar."""
-        memory = self.memory
-        if view.key != "healthy" or memory.look.loop != "turning":
+        memory, look = self.memory, self.memory.look
+        if view.key != "healthy" or not view.is_reachable:
             return False
+        if look.loop != "turning" or look.hook_is_silent or look.is_full:
+            return False
+        if view.attached:
+            return view.is_signed_in
         overdue = memory.clock - view.changed_at > FROZEN_CHECKS * LENIENCY * self.interval
-        return view.attached or (overdue and not _on_standby(self.policy, memory, view))
+        return overdue and not _on_standby(self.policy, memory, view)
+
+    def _is_named(self, view: View) -> bool:
+        since = self.memory.clock - (view.named_at or 0)
+        return view.named_at is not None and since <= view.pulse_interval * 1.5
+
+    def _may_sign_in(self, master: str, view: View) -> bool:
+        """A sign-in brings back a deleted key, so it takes Salt or the master to prompt one."""
+        memory = self.memory
+        if memory.look.hook_is_silent:
+            return False
+        if _on_standby(self.policy, memory, view):
+            return any(each.attached and each.key == "rejected" for each in memory.masters.values())
+        return master in memory.look.signing_in or self._is_named(view)
 
     def _probe(self, master: str, view: View) -> list[Action]:
         look, clock = self.memory.look, self.memory.clock
         # A changed key would only be noted as denied by the master.
         if view.probing or look.own_key_changed or look.stopping:
             return []
+        signs_in = self._may_sign_in(master, view)
         if self._should_hear(view) and clock >= view.listen_at:
-            view.probing = True
-            return [Action("listen", master, seconds=view.pulse_interval * 1.25)]
+            view.probing, view.listened_at = True, clock
+            return [Action("listen", master, seconds=view.pulse_interval * 1.25, signs_in=signs_in)]
         if clock >= view.ask_at:
             view.probing = True
-            return [Action("ask", master)]
+            return [Action("ask", master, signs_in=signs_in)]
         return []
 
     def asked(self, seen: Asked) -> list[Action]:
-        views = self.memory.masters
+        memory, views = self.memory, self.memory.masters
         views[seen.master].probing = False
-        if self.memory.look.own_key_changed:
+        if memory.look.own_key_changed:
             return []  # The master may have been asked about a key that the minion does not use.
-        self._note_key(views[seen.master], seen.key)
-        if self.policy.rejected_retry or any(view.key != "rejected" for view in views.values()):
+        self._note_answer(views[seen.master], seen.key)
+        if self.policy.rejected_retry or seen.key != "rejected":
             return []
+        standbys = [m for m, view in views.items() if _on_standby(self.policy, memory, view)]
+        for master, view in views.items():
+            # Our own sign-in may have met a key file that was wrong for a moment.
+            is_lasting = master in memory.look.rejected_by or self._is_named(view)
+            if master not in standbys and not (view.key == "rejected" and is_lasting):
+                return []
         # Each verdict must be recent: a master may have taken the key back since it was asked.
-        clock = self.memory.clock
-        stale = [view for view in views.values() if clock - view.asked_at > self.interval]
+        stale = [view for view in views.values() if memory.clock - view.asked_at > self.interval]
         for view in stale:
-            view.ask_at = clock
-        return [] if stale else [Action("provoke")]
+            view.ask_at = memory.clock
+        is_unanimous = not stale and all(view.key == "rejected" for view in views.values())
+        return [Action("exit")] if is_unanimous else []
 
     def witnessed(self, seen: Witnessed) -> list[Action]:
         view, clock = self.memory.masters[seen.master], self.memory.clock
         view.probing = False
-        if seen.publish == "heard":
-            view.heard_at = clock
-        if seen.publish != "missed" or not self._should_hear(view):
-            # No pulse is no fault of the minion's, so look for one less and less often.
+        # A minion that has read anything meanwhile may be behind, but it is not deaf.
+        has_read = view.read_at > view.listened_at
+        if not seen.saw_a_publish or has_read or not self._should_hear(view):
             view.misses = 0
-            longest = LONGEST_LISTEN_GAP_CHECKS * self.interval
-            view.listen_gap = min(max(view.listen_gap * 2, self.policy.key_interval), longest)
-            view.listen_at = max(view.listen_at, clock + view.listen_gap)
+            if not has_read:
+                # No pulse is no fault of the minion's, so look for one less and less often.
+                longest = LONGEST_LISTEN_GAP_CHECKS * self.interval
+                view.listen_gap = min(max(view.listen_gap * 2, self.policy.key_interval), longest)
+                view.listen_at = max(view.listen_at, clock + view.listen_gap)
             return []
         view.misses += 1
         view.listen_at = clock + self.policy.reconnect_time * min(view.misses, LENIENCY)

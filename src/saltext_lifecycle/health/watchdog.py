@@ -16,15 +16,14 @@ from saltext_lifecycle.health import diagnosis, findings, senses, verdict
 from saltext_lifecycle.health.findings import Finding
 from saltext_lifecycle.health.verdict import Action, Asked, Memory, Observation, Policy, Witnessed
 from saltext_lifecycle.processes import ProcessId, our_command
-from saltext_lifecycle.stock import fingerprints, instance, launcher, line
-from saltext_lifecycle.stock.answers import Answer
+from saltext_lifecycle.stock import instance, launcher, line
+from saltext_lifecycle.stock.answers import REACHABLE, Answer
 from saltext_lifecycle.stock.instance import Instance
 
 LOOKS_PER_CHECK = 8
 # How soon the watchdog follows a minion that has gone, and takes in a probe's result.
 WAKE_EVERY = 1.0
-# A minion has this long to get to a publish that the witness has seen.
-HEAR_WITHIN = 3.0
+KEEN_FOR = 3.0
 # Beyond its time to listen, a probe has this long to sign in.
 PROBE_TIMEOUT = 60.0
 
@@ -44,7 +43,6 @@ class _Probe:
     process: "subprocess.Popen[bytes]"
     listens: bool
     deadline: float
-    lines: list[Any] | None = None
 
 
 class Watchdog:
@@ -56,7 +54,7 @@ class Watchdog:
         self._probes: dict[str, _Probe] = {}
         self._recovery: subprocess.Popen[bytes] | None = None
         self._answers: dict[str, Answer] = {}
-        self._addresses: dict[str, list[Any]] = {}
+        self._addresses: dict[str, Any] = {}
         self._saved, self._health = "", findings.read(self._folder)
         if self._health.main != minion.main:
             self._health.main, self._health.own_key, self._health.announced = minion.main, "", []
@@ -67,7 +65,7 @@ class Watchdog:
         look_at = 0.0
         while self._minion.main.alive():
             # Keen until the first finding, so that the start is announced at once.
-            is_starting = not self._health.announced and self._memory.clock < HEAR_WITHIN
+            is_starting = not self._health.announced and self._memory.clock < KEEN_FOR
             if time.monotonic() >= look_at or is_starting:
                 self._look()
                 look_at = time.monotonic() + self._tick
@@ -95,7 +93,7 @@ class Watchdog:
     def _offer(self) -> dict[str, Any]:
         """Events wait for a master that takes them. One that rejects us must be sent nothing."""
         views = self._memory.masters.items()
-        able = [master for master, view in views if view.attached and view.key == "healthy"]
+        able = [master for master, view in views if verdict.takes_events(view)]
         return {"events": self._health.outbox if able else [], "masters": able}
 
     def _observe(self, seen: Observation) -> None:
@@ -115,11 +113,10 @@ class Watchdog:
             known = health.masters.get(master)
             if known and (known.state, known.hearing_proven) == (state, proven):
                 continue
-            if event := health.note(
-                master, self._finding(master, state, proven), self._key("minion")
-            ):
+            own_key = senses.fingerprint_of(self._minion, "minion")
+            if event := health.note(master, self._finding(master, state, proven), own_key):
                 news = True
-                if not (event["start"] and state == "healthy"):
+                if not (event["start"] and state in ("healthy", "standby")):
                     self._tell_hook("log", message=f"{master or 'the minion'} is now {state}")
         if repr(health) != self._saved:
             with contextlib.suppress(StoreError):
@@ -128,13 +125,11 @@ class Watchdog:
         if news:
             self._tell_hook("offer", **self._offer())
 
-    def _key(self, name: str) -> str:
-        return fingerprints.of_file(Path(self._minion.profile.connection["pki_dir"], f"{name}.pub"))
-
     def _finding(self, master: str, state: str, proven: bool) -> Finding:
-        finding = Finding(state, proven, master_fingerprint=self._key("minion_master"))
-        if (answer := self._answers.get(master)) and answer.state == state:
-            finding.detail, finding.offered_fingerprint = answer.detail, answer.offered_key
+        answer = self._answers.get(master)
+        finding = Finding.of(answer) if answer and answer.health == state else Finding(state)
+        finding.hearing_proven = proven
+        finding.master_fingerprint = senses.fingerprint_of(self._minion, "minion_master")
         return finding
 
     def _tell_hook(self, name: str, **arguments: Any) -> None:
@@ -148,16 +143,16 @@ class Watchdog:
 
     def _act(self, action: Action) -> None:
         if action.kind in ("ask", "listen"):
+            how = "sign-in" if action.signs_in else "ping"
             process = self._run_ours(
-                "probe", action.master, str(action.seconds), stdout=subprocess.PIPE
+                "probe", action.master, how, str(action.seconds), stdout=subprocess.PIPE
             )
             deadline = time.monotonic() + action.seconds + PROBE_TIMEOUT
             self._probes[action.master] = _Probe(process, action.kind == "listen", deadline)
         elif action.kind == "reconnect":
             self._tell_hook("reconnect", address=self._addresses[action.master])
-        elif action.kind == "provoke":
-            # The master refuses the request, Salt signs in again, and so sees the rejection itself.
-            self._tell_hook("flush")
+        elif action.kind == "exit":
+            self._tell_hook("exit_rejected")
         elif not self._recovery or self._recovery.returncode is not None:
             if action.finding == "frozen":
                 diagnosis.save(self._minion)
@@ -165,30 +160,20 @@ class Watchdog:
             self._recovery = self._run_ours("recover", action.finding, action.master, splay)
 
     def _collect(self, master: str) -> None:
-        probe, now = self._probes[master], time.monotonic()
-        if probe.lines is None:
-            if probe.process.poll() is None and now < probe.deadline:
-                return
-            probe.process.kill()
-            output = probe.process.communicate()[0].splitlines()
-            probe.lines = [json.loads(each) for each in output if each.startswith((b"{", b"["))]
-            probe.deadline = now + HEAR_WITHIN
-        answer, publish = [*probe.lines, None, None][:2]
-        if publish and not self._senses.has_heard(publish["id"]):
-            if now < probe.deadline:
-                return
-            self._look()
-        if senses.own_key_of(self._minion) != self._health.own_key:
+        probe = self._probes[master]
+        if probe.process.poll() is None and time.monotonic() < probe.deadline:
+            return
+        probe.process.kill()
+        output = probe.process.communicate()[0].splitlines()
+        lines = [json.loads(each) for each in output if each.startswith((b"{", b"["))]
+        said, address = [*lines, None, None][:2]
+        if address or senses.own_key_of(self._minion) != self._health.own_key:
             self._look()
         del self._probes[master]
-        self._answers[master] = Answer(**answer) if answer else Answer(master, "unknown", "")
-        key = self._answers[master].state
-        self._observe(Asked(master, "unknown" if key == "invalid" else key))
-        if probe.listens and key == "healthy":
-            self._observe(Witnessed(master, self._what_became_of(master, publish)))
-
-    def _what_became_of(self, master: str, publish: dict[str, Any] | None) -> Any:
-        if not publish:
-            return "none"
-        self._addresses[master] = publish["address"]
-        return "heard" if self._senses.has_heard(publish["id"]) else "missed"
+        answer = Answer(**said) if said else Answer(master, "unknown", "")
+        if answer.state not in (REACHABLE, "unknown"):
+            self._answers[master] = answer
+        self._observe(Asked(master, REACHABLE if answer.state == REACHABLE else answer.health))
+        if probe.listens and answer.state in ("healthy", REACHABLE):
+            self._addresses[master] = address
+            self._observe(Witnessed(master, bool(address)))

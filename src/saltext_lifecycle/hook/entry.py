@@ -9,6 +9,7 @@ from saltext_lifecycle.stock.main_process import MainProcess
 
 def process_started() -> None:
     if job_process.in_job():
+        loader.enter_job()
         _pass_the_gate()
     elif MainProcess.around_caller():
         try:

@@ -25,15 +25,31 @@ _ENGINE_GRACE = 3.0
 
 class FatalExit:
     def __init__(
-        self, process: MainProcess, minion: Instance, grace: float, end_ours: Callable[[], None]
+        self,
+        process: MainProcess,
+        minion: Instance,
+        grace: float,
+        end_ours: Callable[[], None],
+        needs_every_master: bool,
     ) -> None:
+        """`needs_every_master`: Salt was told to retry, and exits only if all masters reject it."""
         self._process, self._minion, self._grace, self._end_ours = process, minion, grace, end_ours
+        self._needs_every_master = needs_every_master
         self.is_under_way = self._hurry = False
 
-    def carry_out(self, record: logging.LogRecord) -> None:
-        """If Salt has announced an exit in this record, this never returns."""
-        verdict = fatal.announced_by(record)
-        if not verdict or self.is_under_way or os.getpid() != self._minion.main.pid:
+    def on_log(self, record: logging.LogRecord) -> None:
+        """If this record means that the minion must exit, this never returns."""
+        if os.getpid() != self._minion.main.pid:
+            return
+        if verdict := fatal.announced_by(record):
+            self.carry_out(verdict)
+        elif refusal := fatal.refusal_in(record):
+            self._process.masters.note_refusal(*refusal)
+            if self._needs_every_master and self._process.masters.is_rejected_by_all():
+                self.carry_out(fatal.REJECTED)
+
+    def carry_out(self, verdict: fatal.Verdict) -> None:
+        if self.is_under_way:
             return
         self.is_under_way = True
         try:

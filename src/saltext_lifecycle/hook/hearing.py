@@ -1,18 +1,17 @@
 """The pulses that this main process has heard."""
 
-import collections
 import contextlib
 from typing import Any
 
 from saltext_lifecycle import settings
 from saltext_lifecycle.errors import BadInput
+from saltext_lifecycle.stock import connections
 
-latest: dict[str, tuple[str, float]] = {}  # For each master: the pulse's id and its interval.
-recent: collections.deque[str] = collections.deque(maxlen=32)
+# For each master: the pulse's id, which lists the keys that it names, and its interval.
+latest: dict[str, tuple[str, float]] = {}
 
 
-def note_pulse(master: str, target: Any) -> None:
+def note_pulse(target: Any) -> None:
     pulse, _, interval = str(target).partition(" ")
     with contextlib.suppress(BadInput):
-        latest[master] = pulse, settings.interval("interval", interval)
-        recent.append(pulse)
+        latest[connections.publishing_master()] = pulse, settings.interval("interval", interval)

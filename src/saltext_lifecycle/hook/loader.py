@@ -17,7 +17,7 @@ from saltext_lifecycle.errors import BadInput
 from saltext_lifecycle.health import beacon_config
 from saltext_lifecycle.hook.beginning import Beginning
 from saltext_lifecycle.processes import FOREVER, wait_for
-from saltext_lifecycle.stock import fatal
+from saltext_lifecycle.stock import fatal, options
 from saltext_lifecycle.stock.main_process import MainProcess
 
 if TYPE_CHECKING:
@@ -43,22 +43,33 @@ def install(late: bool) -> None:
             return
         # With -d we are called again after the move to /, which would break a relative argument.
         here = os.environ.get("PWD", "/") if late and os.getcwd() == "/" else os.getcwd()
-        current = Loader(process, Beginning(current.beginning.cwd if current else here, late))
+        # By then the options may show our own changes, too.
+        opts = current.beginning.opts if current else options.starting_opts()
+        current = Loader(process, Beginning(opts, current.beginning.cwd if current else here, late))
         saltext_lifecycle.hooked_pid = os.getpid()
         with contextlib.suppress(BadInput):
             if not late and beacon_config.is_switched_on(current.beginning.opts):
                 process.add_beacon(beacon_config.NAME)
+        if current.beginning.outlives_a_rejection:
+            process.masters.set_rejected_retry(True)
         current.stand_by()
     if late:
         current.load()
+
+
+def enter_job() -> None:
+    """A job that retried a rejection for ever would hold up every restart."""
+    if current and current.beginning.outlives_a_rejection:
+        current.process.masters.set_rejected_retry(False)
 
 
 class Loader(logging.Handler):
     """As a handler it comes after Salt's own, so an announced exit is already in the log."""
 
     def __init__(self, process: MainProcess, beginning: Beginning) -> None:
-        super().__init__(logging.CRITICAL)
-        self._process, self.beginning = process, beginning
+        super().__init__(logging.ERROR)
+        self.addFilter(logging.Filter(fatal.LOGGER))
+        self.process, self.beginning = process, beginning
         self.resident: Resident | None = None
         self._loading, self._has_tried = threading.RLock(), False
 
@@ -75,11 +86,14 @@ class Loader(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self.load()  # A master may turn the minion away before any lull.
-        if self.resident:
-            self.resident.fatal_exit.carry_out(record)
+        try:
+            if self.resident:
+                self.resident.fatal_exit.on_log(record)
+        except Exception:  # It would surface in the middle of Salt's sign-in.
+            log.exception("minion_lifecycle: the hook cannot tell whether the minion must exit")
 
     def _load_in_a_lull(self) -> None:
-        wait_for(self._process.is_established, FOREVER)
+        wait_for(self.process.is_established, FOREVER)
         fatal.keep_audible()
         wait_for(_is_idle, _LULL_WITHIN)
         self.load()
@@ -95,7 +109,7 @@ class Loader(logging.Handler):
             try:
                 from saltext_lifecycle.hook.resident import Resident
 
-                self.resident = Resident(self._process, self.beginning)
+                self.resident = Resident(self.process, self.beginning)
                 self.resident.start()
             except Exception:
                 log.exception("minion_lifecycle: the hook failed; the minion goes on without it")

@@ -1,6 +1,5 @@
 """The hook's thread in the main process, and the questions that it answers."""
 
-import contextlib
 import logging
 import os
 import threading
@@ -9,7 +8,7 @@ from typing import Any
 
 import saltext_lifecycle
 from saltext_lifecycle import privileges, spare_code, store, system
-from saltext_lifecycle.errors import BadInput, LifecycleError
+from saltext_lifecycle.errors import LifecycleError
 from saltext_lifecycle.health import last_exit
 from saltext_lifecycle.hook import hearing
 from saltext_lifecycle.hook.beginning import Beginning
@@ -19,7 +18,7 @@ from saltext_lifecycle.hook.warden import Warden
 from saltext_lifecycle.processes import FOREVER, wait_for
 from saltext_lifecycle.restart import record, report
 from saltext_lifecycle.settings import Settings
-from saltext_lifecycle.stock import instance, jobs, launcher, line, network, profile, stacks
+from saltext_lifecycle.stock import fatal, instance, jobs, launcher, line, network, profile, stacks
 from saltext_lifecycle.stock.instance import Instance
 from saltext_lifecycle.stock.main_process import MainProcess
 
@@ -50,14 +49,18 @@ class Resident(threading.Thread):
         self._orphans = Orphans.adopt(self.instance)
         self.warden = Warden(process, self.instance, opts, self.environment)
         self._turns, self._turn_is_due, self._tuned_in_for = 0, False, 0.0
-        self._is_exiting = self._has_reported = False
+        self._is_exiting = self._has_reported = self._has_saved_config = False
         self._announced_as: tuple[int, ...] | None = None
         self._reported_at: tuple[int, ...] | None = None
-        settings = Settings()
-        with contextlib.suppress(BadInput):  # The preflight and the watchdog report it.
-            settings = Settings.read(opts)
+        settings = Settings.read_or_default(opts)
         self._config = beginning.config if settings.rollback else None
-        self.fatal_exit = FatalExit(process, self.instance, settings.exit_grace, self.warden.retire)
+        self.fatal_exit = FatalExit(
+            process,
+            self.instance,
+            settings.exit_grace,
+            self.warden.retire,
+            beginning.outlives_a_rejection,
+        )
 
     def run(self) -> None:
         try:
@@ -120,14 +123,14 @@ class Resident(threading.Thread):
                 spare_code.keep(folder := self.instance.profile.folder)
                 store.sweep(folder)
                 store.sweep(folder / "gate")
-        else:
+        elif not self._has_saved_config:
             self._save_config()
 
     def _save_config(self) -> bool:
-        """Returns whether this minion's config has proved itself."""
-        if (config := self._config) and self.process.is_tuned_in():
-            config.save(self.instance.profile.folder)
-            self._config = None
+        """Returns whether the config has proved itself. Each restart has it saved afresh."""
+        if self._config and self.process.is_tuned_in():
+            self._config.save(self.instance.profile.folder)
+            self._has_saved_config = True
         return self.process.is_tuned_in()
 
     def _answers(self) -> dict[str, Any]:
@@ -137,9 +140,14 @@ class Resident(threading.Thread):
             "connections": self.process.connections,
             "flush": self.process.flush_requests,
             "tuned_in": self.process.is_tuned_in,
+            "signed_in": self.process.masters.has_signed_in,
+            "masters": self._masters,
+            "subscription": self.process.masters.subscription,
+            "bytes_received": network.bytes_received,
             "stopping": self._is_stopping,
             "brace": lambda: self.process.hold_loop(lambda: self._is_exiting, _BRACE_FOR),
             "exit": self._exit,
+            "exit_rejected": self._exit_rejected,
             "save_config": self._save_config,
             "look": self._look,
             "offer": self.warden.offer,
@@ -161,6 +169,13 @@ class Resident(threading.Thread):
             os.execve(become[0], become, self.environment)
         os._exit(0)
 
+    def _exit_rejected(self) -> None:
+        self.process.on_loop(lambda: self.fatal_exit.carry_out(fatal.REJECTED))
+
+    def _masters(self) -> dict[str, Any]:
+        masters = self.process.masters
+        return {"attached": masters.attached(), "signing_in": masters.signing_in()}
+
     def _turn(self) -> None:
         self._turns += 1
         self._turn_is_due = False
@@ -171,15 +186,16 @@ class Resident(threading.Thread):
             self.process.on_loop(self._turn)
         wait_for(lambda: not self._turn_is_due, 0.05)
         self.warden.offer(events, masters)
-        jids = self.process.received_jids()
         return {
             "turns": self._turns,
             "activity": "exiting" if self.fatal_exit.is_under_way else stacks.main_activity(),
             "stopping": self.process.is_stopping(),
-            "attached": self.process.attached(),
-            "pulses": self.process.by_configured_master(dict(hearing.latest)),
-            "heard": [*list(hearing.recent), *jids],
-            "last_job": jids[-1] if jids else "",
+            **self._masters(),
+            "rejected_by": self.process.masters.rejected_by(),
+            "pulses": self.process.masters.by_configured_master(dict(hearing.latest)),
+            "read": self.process.masters.read_so_far(),
+            "last_job": self.process.last_jid(),
+            "is_full": self.process.is_at_process_limit(len(jobs.of_this_process())),
             "sent": self.warden.sent,
         }
 

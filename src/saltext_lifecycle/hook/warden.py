@@ -95,8 +95,10 @@ class Warden:
             settings = Settings(observe_only=True)
         policy = {name: getattr(settings, name) for name in beacon_config.OVERRIDES}
         policy |= self._process.reconnect_policy()
+        policy["rejected_retry"] = bool(self._opts["rejected_retry"])
         python, _ = launcher.split(self._minion.command)
-        arguments = [self._minion.profile.records, json.dumps(policy), *self._process.attached()]
+        masters = self._process.masters.attached()
+        arguments = [self._minion.profile.records, json.dumps(policy), *masters]
         command = our_command(python, "watchdog", *arguments)
         self._spawned_at = time.monotonic()
         try:
@@ -111,8 +113,8 @@ class Warden:
             if not (fresh and self._offered):
                 self._offered_at = time.monotonic()
             self._offered = fresh
-            # Salt sends a beacon's events to every master, and a rejecting one would end us.
-            attached = [master for master, is_in in self._process.attached().items() if is_in]
+            # Salt sends a beacon's events to every master, and one that rejects us must get none.
+            attached = [name for name, is_in in self._process.masters.attached().items() if is_in]
             is_overdue = time.monotonic() - self._offered_at > _BEACON_OVERDUE
             is_ours_to_send = masters != attached or is_overdue
             self._recipients = masters if is_ours_to_send else None

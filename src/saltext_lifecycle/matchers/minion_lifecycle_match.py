@@ -4,9 +4,7 @@ from typing import Any
 
 from saltext_lifecycle.hook import hearing
 
-__opts__: dict[str, Any]
-
 
 def match(tgt: Any, opts: Any = None, minion_id: Any = None) -> bool:
-    hearing.note_pulse(str(__opts__.get("master")), tgt)
+    hearing.note_pulse(tgt)
     return False

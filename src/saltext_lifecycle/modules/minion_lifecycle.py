@@ -11,15 +11,16 @@ import saltext_lifecycle
 saltext_lifecycle.use_installed_code()
 
 from saltext_lifecycle.health import explain
-from saltext_lifecycle.identity import local_caches
+from saltext_lifecycle.identity import highstate_check, local_caches
 from saltext_lifecycle.identity import seal as sealing
-from saltext_lifecycle.restart import controls, request
+from saltext_lifecycle.restart import controls, refusals, request
 from saltext_lifecycle.restart import status as looking
 from saltext_lifecycle.restart.situation import Situation
 from saltext_lifecycle.stock.edge import salt_errors
 
 __opts__: dict[str, Any]
 __context__: dict[str, Any]
+__salt__: dict[str, Any]
 
 
 def restart(
@@ -67,7 +68,9 @@ def restart(
     """
     arguments = dict(locals())
     with salt_errors():
-        return request.submit(__opts__, request.Request.parse(arguments))
+        with refusals.recorded(__opts__, reason, test):
+            asked = request.Request.parse(arguments)
+        return request.submit(__opts__, asked)
 
 
 def preflight() -> dict[str, Any]:
@@ -91,8 +94,9 @@ def status() -> dict[str, Any]:
     Say in plain words whether the minion takes jobs, and if not, why. Needs no master.
 
     It also shows the minion's manager, its running and installed versions, how the disk differs
-    from it, and its pending and last restart. The retcode is 0 for a healthy minion, 1 if it has
-    lost some of its masters, and 2 if it is cut off or not running.
+    from it, and its pending and last restart. The retcode is 0 for a healthy minion, 1 if it
+    takes jobs but has lost some of its masters or could not start again, and 2 if it is cut off or
+    not running.
 
     CLI Example:
 
@@ -101,9 +105,10 @@ def status() -> dict[str, Any]:
         salt-call --local --retcode-passthrough minion_lifecycle.status
     """
     with salt_errors():
-        situation = Situation.of(__opts__)
-        health, __context__["retcode"] = explain.health(__opts__, situation.minion)
-        return health | looking.status(situation)
+        situation = Situation.of(__opts__, despite_bad_settings=True)
+        report, on_disk = looking.status(__opts__, situation)
+        health, __context__["retcode"] = explain.health(__opts__, situation.minion, on_disk)
+        return health | report
 
 
 def key_status() -> dict[str, Any]:
@@ -126,6 +131,8 @@ def key_status() -> dict[str, Any]:
 def history(limit: Any = 10) -> list[dict[str, Any] | None]:
     """
     List restarts, newest first. The last 50 are kept.
+
+    A failed restart shows the end of the minion's log only to ``salt-call --local``.
 
     CLI Example:
 
@@ -206,6 +213,22 @@ def purge_cache(test: Any = False) -> dict[str, Any]:
     """
     with salt_errors():
         return local_caches.purge(__opts__, test)
+
+
+def check_highstate() -> list[dict[str, Any]]:
+    """
+    List each bare ``require_in`` target that meets an ``exclude``, which crashes a state run.
+
+    The highstate is rendered, but not applied or returned. The ``diagnose`` runner calls this.
+
+    CLI Example:
+
+    .. code-block:: bash
+
+        salt 'web1' minion_lifecycle.check_highstate
+    """
+    with salt_errors():
+        return highstate_check.faults(__salt__["state.show_highstate"]())
 
 
 def seal(confirm: Any = False, test: Any = False) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Drain:
         self._seen: dict[ProcessId, Job] = {}
         self._began = time.monotonic()
         self._askers_ended: float | None = None
+        self._terms_set_by = 1
         self._delivery = Delivery(minion)
 
     @property
@@ -74,6 +75,8 @@ class Drain:
         self._finding = restart.finding
         if self._has_hook:
             self._delivery.tend()
+        if restart.terms_set_by != self._terms_set_by:
+            self._terms_set_by, self._askers_ended = restart.terms_set_by, None
         if any(asker.alive() for asker in restart.askers):
             return True
         self._askers_ended = self._askers_ended or time.monotonic()

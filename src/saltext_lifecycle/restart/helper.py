@@ -14,7 +14,7 @@ from pathlib import Path
 
 from saltext_lifecycle import managers, spare_code, store, system
 from saltext_lifecycle.errors import LifecycleError, Refused, StoreError
-from saltext_lifecycle.managers.base import Manager
+from saltext_lifecycle.managers.base import Manager, ManagerError
 from saltext_lifecycle.processes import FOREVER, ProcessId, end, wait_for
 from saltext_lifecycle.restart import record, revival, swap
 from saltext_lifecycle.restart.drain import Drain, TimedOut
@@ -32,6 +32,8 @@ NOTE_WAITING_EVERY = 0.25
 # A frozen minion has had its time.
 FROZEN_STOP_TIMEOUT = 3.0
 JOB_NAMES_LIMIT = 20
+# A start that was arranged before the stop has shown a minion by then.
+START_SHOWS_WITHIN = 10.0
 
 
 class StoppedByUpgrade(Exception):
@@ -70,6 +72,7 @@ class Helper:
         self._owner: Manager | None = None
         self._warnings: list[str] = []
         self._log: list[str] = []
+        self._timed_out = False
         self._restart = Restart(plan.restart_id, time.time(), self._old.main, 0.0)
 
     def run(self) -> None:
@@ -219,17 +222,39 @@ class Helper:
         """From here on, nothing that goes wrong with the record may keep a minion from starting."""
         arrival = swap.Arrival(manager, self._plan)
         try:
-            self._stop(manager)
-            self._gate.open()
-            with contextlib.suppress(StoreError, Withdrawn), self._editing():
-                self._restart.advance("starting")
-            new = arrival.wait()
+            try:
+                self._stop(manager)
+                self._begin_starting()
+                new = arrival.wait()
+            except LifecycleError:
+                raise
+            except Exception as error:
+                # Our own error says nothing of the new minion, which is given another chance.
+                self._warnings.append(_explain(error))
+                self._start_if_down(manager)
+                new = arrival.wait()
         except Exception as error:
             self._recover(manager, rollback, error)
             return
         self._warnings += self._plan.findings.warnings + arrival.warnings
         state = "connected" if arrival.is_tuned_in else "runs, and waits for its master"
         self._finish("done", f"The new minion {state}.", new.main)
+
+    def _begin_starting(self) -> None:
+        self._gate.open()
+        with contextlib.suppress(StoreError, Withdrawn), self._editing():
+            if self._restart.state == "stopping":
+                self._restart.advance("starting")
+
+    def _start_if_down(self, manager: Manager) -> None:
+        def find() -> object:
+            return instance.find(self._plan.next_profile) or instance.find(self._old.profile)
+
+        if not self._old.main.runs_our("keeper") and line.carries_on(self._old):
+            raise ManagerError("The old minion was not stopped, and runs on.")
+        self._begin_starting()
+        if not wait_for(find, START_SHOWS_WITHIN):
+            manager.start()
 
     def _recover(self, manager: Manager, rollback: Rollback, failure: Exception) -> None:
         message, log_file = _explain(failure), self._plan.next_profile.log_file
@@ -238,17 +263,23 @@ class Helper:
             if rollback.would_help(failure):
                 kept = f"The rejected files are in {rollback.rejected}."
                 message += f" The last working config was put back. {kept}"
+                self._timed_out = isinstance(failure, swap.TimedOut)
                 self._finish("rolled_back", message, rollback.run(manager).wait().main)
                 return
         except Exception as error:
             message += f" That did not help: {_explain(error)}"
+        # Unless the minion has had its three tries, it must not be left down.
+        with contextlib.suppress(Exception):
+            if not isinstance(failure, swap.WouldNotStart) or rollback.has_begun:
+                self._start_if_down(manager)
         if self._plan.settings.rollback and not rollback.has_copy:
             message += " No working config had been saved to go back to."
         self._finish("failed", message)
 
     def _finish(self, state: str, message: str, new: ProcessId | None = None) -> None:
         self._gate.open()
-        Outcome(state, message, new, self._warnings, self._log).conclude(self._plan, self._restart)
+        outcome = Outcome(state, message, new, self._warnings, self._log, self._timed_out)
+        outcome.conclude(self._plan, self._restart)
 
 
 def _shorten(names: list[str]) -> list[str]:
@@ -260,4 +291,5 @@ def _explain(error: Exception) -> str:
     if isinstance(error, LifecycleError):
         return str(error)
     traceback.print_exception(error)
-    return f"The helper met an error: {error!r}."
+    # The error's text could quote anything, and this goes to the master.
+    return f"The helper met a {type(error).__name__}. See helper.log among the minion's records."

@@ -11,18 +11,15 @@ from typing import Any
 from saltext_lifecycle import store
 from saltext_lifecycle.errors import BadInput, Refused
 from saltext_lifecycle.health import beacon_config
+from saltext_lifecycle.identity import local_caches
 from saltext_lifecycle.restart.preflight import Findings, Inquiry, stamp_of
 from saltext_lifecycle.settings import CONFIG_KEY, Settings
-from saltext_lifecycle.stock import profile, signin, startup
-from saltext_lifecycle.stock.answers import REMEDIES, Answer
+from saltext_lifecycle.stock import instance, key_files, line, profile, signin, startup
+from saltext_lifecycle.stock.answers import REACHABLE, Answer
 from saltext_lifecycle.stock.instance import Profile
 from saltext_lifecycle.stock.network import uses_a_master
 
-_REMEDIES = {
-    **REMEDIES,
-    "invalid": "Correct the setting.",
-    "unreachable": "The running minion's master does answer. Correct the setting.",
-}
+_OLD_MASTER_ANSWERS = "The running minion's master does answer. Correct the setting."
 
 
 def main() -> None:
@@ -62,6 +59,9 @@ class Inspection:
             return findings
         self._watch(os.path.join(glob.escape(opts["pki_dir"]), "minion*.p*"))
         self._check_settings(opts, starting_opts)
+        if findings.profile and uses_a_master(opts):
+            self._check_addresses(opts)
+            self._check_key_files(opts)
         if self._inquiry.ask_masters and not findings.problems:
             self._check_masters(opts)
         return findings
@@ -72,7 +72,9 @@ class Inspection:
 
     def _blame(self, message: str) -> str:
         """Salt's complaint, with the place of the setting that most likely caused it."""
-        for name in startup.suspects(message, self._files):
+        suspects = startup.suspects(message, self._files)
+        message = startup.without_values(message, self._files)
+        for name in suspects:
             if place := self._files.place_of(name):
                 return f"{place}: Salt cannot use {name}: {message} Correct or remove it."
         return f"Salt cannot load {self._files.conf_file}: {message} Correct the config."
@@ -104,6 +106,32 @@ class Inspection:
                 read(opts)
             except BadInput as error:
                 self._fault(setting, str(error))
+                findings.setting_errors.append(findings.problems[-1])
+
+    def _check_addresses(self, opts: dict[str, Any]) -> None:
+        """One bad address among several costs only that master."""
+        listed = opts["master"] if isinstance(opts["master"], list) else [opts["master"]]
+        faults = [fault for each in listed if (fault := signin.address_fault(opts, each))]
+        for fault in faults if len(faults) == len(listed) and opts["master_type"] != "func" else ():
+            self._fault("master", f"{fault}. {fault.remedy}")
+
+    def _check_key_files(self, opts: dict[str, Any]) -> None:
+        if key_files.has_no_pair(opts) and not self._has_had_a_key(opts):
+            self._findings.warnings.append(
+                "This minion has no key yet. It will make one, which the master must then accept."
+            )
+        elif fault := key_files.fault(opts):
+            if "pki_dir" in self._changed_connection():
+                self._fault("pki_dir", ". ".join(fault))
+            else:
+                self._findings.problems.append(". ".join(fault))
+
+    def _has_had_a_key(self, opts: dict[str, Any]) -> bool:
+        old = self._running.connection if self._running else opts
+        if not key_files.has_no_pair(old) or local_caches.records_a_key(old):
+            return True
+        minion = instance.find(self._running) if self._running else None
+        return bool(minion and uses_a_master(old) and line.is_tuned_in(minion))
 
     def _check_masters(self, opts: dict[str, Any]) -> None:
         findings, running = self._findings, self._running
@@ -123,15 +151,17 @@ class Inspection:
         for answer in findings.masters:
             if answer.state == "healthy":
                 continue
-            # One rejection ends the whole minion. Other faults cost only that master.
-            fatal = answer.state == "rejected" and not opts["rejected_retry"]
+            fatal = (
+                answer.state == "rejected" and findings.is_rejected and not opts["rejected_retry"]
+            )
             if fatal or not (some_work or self._is_tolerable(answer)):
-                self._fault(self._suspect(answer), f"{answer}. {_REMEDIES[answer.state]}")
+                remedy = _OLD_MASTER_ANSWERS if answer.state == "unreachable" else answer.remedy
+                self._fault(self._suspect(answer), f"{answer}. {remedy}")
             else:
                 findings.warnings.append(f"The new minion will have to wait for {answer}.")
 
     def _is_tolerable(self, answer: Answer) -> bool:
-        if answer.state == "pending" or any(m.state == "pending" for m in self._findings.masters):
+        if any(each.state in ("pending", REACHABLE) for each in self._findings.masters):
             return True
         return answer.state == "unreachable" and not self._old_master_answers()
 
@@ -152,5 +182,5 @@ class Inspection:
 def answers(old: Profile) -> bool:
     """Whether a master of that profile can be reached now."""
     opts = signin.minimal_opts(old.connection)
-    silent = ("unreachable", "invalid")
-    return uses_a_master(opts) and any(each.state not in silent for each in signin.ask_all(opts))
+    pings = signin.ask_all(opts, signin.ping) if uses_a_master(opts) else []
+    return any(each.state == REACHABLE for each in pings)

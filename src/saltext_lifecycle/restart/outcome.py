@@ -20,12 +20,13 @@ class Outcome:
     new: ProcessId | None
     warnings: list[str]
     log: list[str]
+    timed_out: bool
 
     def conclude(self, plan: Plan, last_read: Restart) -> None:
         """The master is told even if the record can no longer be read or written."""
         old = plan.site.minion.profile
         running = instance.find(plan.next_profile) or instance.find(old)
-        through = running.profile if running and line.is_tuned_in(running, 1) else None
+        through = running.profile if running and line.can_pass_on_events(running) else None
         self.warnings += gate.hand_over(old.folder, through)
         restart = last_read
         try:
@@ -52,7 +53,7 @@ class Outcome:
         if self.new and restart.state == "stopping":
             restart.advance("starting")
         restart.advance(self.state, self.message)
-        restart.new, restart.log = self.new, self.log
+        restart.new, restart.log, restart.timed_out = self.new, self.log, self.timed_out
         restart.warnings = list(dict.fromkeys(restart.warnings + self.warnings))
         if through and not plan.findings.is_rejected:
             report.send(journal, through)

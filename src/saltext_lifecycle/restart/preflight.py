@@ -4,6 +4,7 @@ import dataclasses
 import glob
 import json
 import os
+import re
 import subprocess
 
 from saltext_lifecycle import store
@@ -28,6 +29,8 @@ class Inquiry:
 class Findings:
     problems: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
+    # Those of the problems that are in our own settings, and would not keep Salt from starting.
+    setting_errors: list[str] = dataclasses.field(default_factory=list)
     profile: Profile | None = None  # None when Salt cannot even read its config.
     changed_settings: list[str] = dataclasses.field(default_factory=list)
     masters: list[Answer] = dataclasses.field(default_factory=list)
@@ -42,7 +45,10 @@ class Findings:
 
     @property
     def is_rejected(self) -> bool:
-        return any(each.state == "rejected" for each in self.masters)
+        """By a master that can end the minion. Our hook keeps it running for any other."""
+        has_hook = bool(self.profile and self.profile.extension_version)
+        states = {each.state for each in self.masters}
+        return "rejected" in states and not (has_hook and "healthy" in states)
 
     def files_changed(self) -> bool:
         return stamp_of(self.watched) != self.stamp
@@ -97,6 +103,17 @@ class Preflight:
             self._process.wait()
             return Findings([f"The installed Salt did not finish starting in {TIMEOUT:.0f} s."])
         if self._process.returncode or not output:
-            last_line = (errors.strip().splitlines() or ["no message"])[-1]
-            return Findings([f"The installed Salt fails to start: {last_line}. Reinstall it."])
+            return Findings([_crash(self._process.returncode, errors)])
         return store.build(Findings, json.loads(output))
+
+
+def _crash(code: int, errors: str) -> str:
+    """Any other error than a failed import may quote the config, so only its kind is told."""
+    last_line = (errors.strip().splitlines() or [""])[-1]
+    if re.match("ModuleNotFoundError|ImportError|SyntaxError", last_line):
+        return f"The installed Salt fails to start: {last_line}. Reinstall it."
+    kind = re.match(r"[\w.]+(Error|Exception)\b", last_line)
+    return (
+        f"The check of the installed Salt ended with {kind[0] if kind else f'exit code {code}'}. "
+        "The cause is not known."
+    )

@@ -18,6 +18,8 @@ MESSAGE_LIMIT = 4000
 _END_OF_TIME = 2**34
 # This many restarts in a row, each asked of a minion younger than this, are a loop.
 LOOP_LENGTH, LOOP_UPTIME = 5, 60.0
+# A timeout may have been the master's doing, so the same config gets another try.
+RETRY_TIMED_OUT_AFTER = 86400.0
 
 NEXT = {
     "requested": {"draining", "refused", "cancelled", "aborted"},
@@ -42,9 +44,11 @@ class Restart:
     splay: float = 0.0
     drain_timeout: float = 0.0
     on_timeout: str = "abort"
+    terms_set_by: int = 1  # Which request gave those two. The time counts from that one.
     preflight: bool = True
     finding: str = ""  # What the watchdog found, if it asked.
     config_digest: str = ""  # Of the config that it tried.
+    timed_out: bool = False  # Its minion never connected, and nothing showed why.
     manager: str = ""
     helper: ProcessId | None = None
     new: ProcessId | None = None
@@ -52,7 +56,7 @@ class Restart:
     entered: dict[str, float] = dataclasses.field(default_factory=dict)
     message: str = ""
     warnings: list[str] = dataclasses.field(default_factory=list)
-    log: list[str] = dataclasses.field(default_factory=list)
+    log: list[str] = dataclasses.field(default_factory=list)  # Until `editing` saves it apart.
     sent_to_master: bool = False
     shown_in_state_run: bool = False
 
@@ -87,6 +91,11 @@ class Restart:
         if reason and reason not in self.reasons:
             self.reasons = [*self.reasons, reason][-REASON_LIMIT:]
         self.askers = [each for each in {*self.askers, asker} if each and each.alive()]
+
+    def history_entry(self) -> dict[str, Any]:
+        ended_at = self.entered[self.state] if self.is_over else 0.0
+        more = {"shown_in_state_run": self.shown_in_state_run, "ended_at": ended_at}
+        return self.summary() | more
 
     def failure(self) -> str:
         return f"The last restart ({self.id}) ended as {self.state}: {self.message}"
@@ -159,7 +168,10 @@ class Journal:
     def rollback_of(self, config_digest: str) -> Restart | None:
         """The restart that rolled this config back, unless it has worked since."""
         tried = [each for each in self.restarts if each.config_digest == config_digest]
-        return tried[-1] if config_digest and tried and tried[-1].state == "rolled_back" else None
+        if not (config_digest and tried and tried[-1].state == "rolled_back"):
+            return None
+        is_forgiven = time.time() - tried[-1].entered["rolled_back"] > RETRY_TIMED_OUT_AFTER
+        return None if tried[-1].timed_out and is_forgiven else tried[-1]
 
     def would_loop(self, uptime: float) -> bool:
         uptimes = [restart.uptime for restart in self._carried_out()[-LOOP_LENGTH:]] + [uptime]
@@ -174,6 +186,28 @@ def path_in(folder: Path) -> Path:
     return folder / "restarts.json"
 
 
+def _log_path(folder: Path, restart_id: str) -> Path:
+    return folder / "logs" / f"{Path(restart_id).name}.log"
+
+
+def read_log(folder: Path, restart_id: str) -> list[str]:
+    with contextlib.suppress(OSError):
+        return _log_path(folder, restart_id).read_text("utf-8", "replace").splitlines()
+    return []
+
+
+def _move_logs_out(journal: Journal, folder: Path) -> None:
+    """A master reads the whole journal from a minion that has lost this extension."""
+    if logged := [restart for restart in journal.restarts if restart.log]:
+        for restart in logged:
+            text = "\n".join(restart.log)
+            store.write_bytes(_log_path(folder, restart.id), text.encode(errors="replace"))
+            restart.log = []
+        kept = {_log_path(folder, restart.id) for restart in journal.restarts}
+        for path in set((folder / "logs").iterdir()) - kept:
+            path.unlink()
+
+
 @contextlib.contextmanager
 def editing(folder: Path) -> Iterator[Journal]:
     privileges.check_records(folder)
@@ -183,6 +217,7 @@ def editing(folder: Path) -> Iterator[Journal]:
         if (pending := journal.pending) and orphan.is_orphan(pending):
             orphan.settle(pending, folder)
         yield journal
+        _move_logs_out(journal, folder)
         if repr(journal) != before:
             store.write(path_in(folder), journal)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from saltext_lifecycle import settings, store
 from saltext_lifecycle.errors import LifecycleError, Refused
-from saltext_lifecycle.managers.base import Manager, ManagerError
+from saltext_lifecycle.managers.base import Manager
 from saltext_lifecycle.processes import wait_for
-from saltext_lifecycle.restart import record, report, revival
+from saltext_lifecycle.restart import record, refusals, revival
 from saltext_lifecycle.restart.launch import Launch
 from saltext_lifecycle.restart.plan import Plan
 from saltext_lifecycle.restart.preflight import Findings, Preflight
@@ -53,7 +53,8 @@ class Request:
 def submit(opts: Mapping[str, Any], request: Request) -> dict[str, Any]:
     """Raises LifecycleError, with the minion untouched, unless a restart is (or would be) due."""
     try:
-        return _Submission(opts, request).run()
+        with refusals.recorded(opts, request.reason, request.test, request.finding):
+            return _Submission(opts, request).run()
     except LifecycleError as error:
         raise Refused(f"Cannot restart: {error}\n{LEFT_ALONE}") from error
 
@@ -61,7 +62,7 @@ def submit(opts: Mapping[str, Any], request: Request) -> dict[str, Any]:
 class _Submission:
     def __init__(self, opts: Mapping[str, Any], request: Request) -> None:
         self._request, self._asker, self._began = request, caller.asker(opts), time.time()
-        self._is_rejected = self._stopped = False
+        self._stopped = False
         folder = store.minion_folder(opts)
         if not wait_for(lambda: _takes_requests(record.read(folder)), _FINISH_WITHIN):
             raise Refused("Another restart is still starting the minion. Ask again when it ends.")
@@ -72,25 +73,20 @@ class _Submission:
         minion = self._situation.minion
         if not minion or (self._is_stopped(minion) and not self._was_upgraded(minion)):
             raise Refused(f"No minion runs on {self._situation.conf_file}. Start it instead.")
-        try:
-            journal = record.read(self._situation.folder)
-            self._check_journal(journal, minion)
-            manager = self._manager()
-            with Launch(manager.site, self._situation.next_command(manager)) as launch:
-                preflight = self._situation.preflight(manager, self._request.preflight)
-                if not (self._request.test or journal.pending):
-                    launch.prepare()
-                findings = self._check(minion, preflight)
-                if self._request.test:
-                    return self._answer(None, manager, findings)
-                restart = self._schedule(minion, manager, findings, launch)
-            if self._stopped:
-                restart = self._see_through(restart)
-            return self._answer(restart, manager, findings)
-        except (Refused, ManagerError) as refusal:
-            if not self._request.test:
-                self._note_refusal(minion, str(refusal))
-            raise
+        journal = record.read(self._situation.folder)
+        self._check_journal(journal, minion)
+        manager = self._manager()
+        with Launch(manager.site, self._situation.next_command(manager)) as launch:
+            preflight = self._situation.preflight(manager, self._request.preflight)
+            if not (self._request.test or journal.pending):
+                launch.prepare()
+            findings = self._check(minion, preflight)
+            if self._request.test:
+                return self._answer(None, manager, findings)
+            restart = self._schedule(minion, manager, findings, launch)
+        if self._stopped:
+            restart = self._see_through(restart)
+        return self._answer(restart, manager, findings)
 
     def _is_stopped(self, minion: Instance) -> bool:
         self._stopped = line.is_stopping(minion)
@@ -116,16 +112,17 @@ class _Submission:
     def _check(self, minion: Instance, preflight: Preflight) -> Findings:
         twins = minion.twins()
         findings = preflight.findings()
-        self._is_rejected = findings.is_rejected
+        refusal = refusals.RejectedKey if findings.is_rejected else Refused
         if twins:
-            raise Refused(f"A second minion (pid {twins[0].pid}) runs on this config. Stop it.")
+            raise refusal(f"A second minion (pid {twins[0].pid}) runs on this config. Stop it.")
         if findings.problems and self._request.preflight:
-            raise Refused("\n".join(findings.problems))
+            raise refusal("\n".join(findings.problems))
         earlier = record.read(self._situation.folder).rollback_of(findings.config_digest)
         if earlier and not self._request.force:
-            raise Refused(
+            later = "wait until a day after that, " if earlier.timed_out else ""
+            raise refusal(
                 f"Restart {earlier.id} tried this same config and had to roll it back. "
-                "Change the config, or pass force=True."
+                f"Change the config, {later}or pass force=True."
             )
         return findings
 
@@ -141,21 +138,6 @@ class _Submission:
                 f"The last {record.LOOP_LENGTH} restarts were each asked within a minute of the "
                 "start before. That is a loop: find what keeps asking, or pass force=True."
             )
-
-    def _new_record(self, minion: Instance) -> Restart:
-        restart = Restart.of(minion.main, self._began)
-        restart.add_request(self._request.reason, self._asker)
-        restart.finding = self._request.finding
-        return restart
-
-    def _note_refusal(self, minion: Instance, message: str) -> None:
-        restart = self._new_record(minion)
-        restart.advance("refused", message)
-        with record.editing(self._situation.folder) as journal:
-            journal.add(restart)
-            # Anything sent to a master that rejects the key would make the minion exit.
-            if not self._is_rejected and line.is_tuned_in(minion):
-                report.send(journal, minion.profile)
 
     def _schedule(
         self, minion: Instance, manager: Manager, findings: Findings, launch: Launch
@@ -174,8 +156,11 @@ class _Submission:
                 restart.finding = self._request.finding or restart.finding
                 for name in self._request.overrides.keys() - {"splay"}:
                     setattr(restart, name, getattr(chosen, name))
+                    restart.terms_set_by = restart.requests
                 return restart
-            restart = self._new_record(minion)
+            restart = Restart.of(minion.main, self._began)
+            restart.add_request(self._request.reason, self._asker)
+            restart.finding = self._request.finding
             restart.splay, restart.preflight = splay, self._request.preflight
             restart.drain_timeout, restart.on_timeout = chosen.drain_timeout, chosen.on_timeout
             restart.manager, restart.warnings = str(manager), findings.warnings

@@ -7,7 +7,7 @@ import os
 
 from saltext_lifecycle import managers, store
 from saltext_lifecycle.errors import LifecycleError, StoreError
-from saltext_lifecycle.managers.base import Manager
+from saltext_lifecycle.managers.base import Manager, ManagerError
 from saltext_lifecycle.restart import courier, saved_config, swap
 from saltext_lifecycle.restart.plan import Plan
 from saltext_lifecycle.restart.saved_config import SavedConfig
@@ -21,6 +21,7 @@ class Rollback:
         """Made while the old minion still runs, since a bad new one might save its own config."""
         self._plan, old = plan, plan.site.minion
         self._saved: SavedConfig | None = None
+        self.has_begun = False
         self.rejected = old.profile.folder / "rejected" / plan.restart_id
         if not plan.settings.rollback:
             return
@@ -45,12 +46,13 @@ class Rollback:
             return False
         if isinstance(failure, swap.WouldNotConnect):
             return courier.reaches_master(self._plan)
-        return isinstance(failure, swap.WouldNotStart)
+        # After an error of our own too, since no minion was seen to work.
+        return not isinstance(failure, ManagerError)
 
     def run(self, manager: Manager) -> swap.Arrival:
         """Restore the files and start a minion on them. The caller waits for it."""
         assert self._saved
-        plan = self._plan
+        plan, self.has_begun = self._plan, True
         bad = instance.find(plan.next_profile)
         try:
             self._saved.restore(self.rejected)

@@ -33,9 +33,16 @@ class Situation:
     environment: dict[str, str]
 
     @classmethod
-    def of(cls, opts: Mapping[str, Any], or_stopped: bool = False) -> "Situation":
+    def of(
+        cls, opts: Mapping[str, Any], or_stopped: bool = False, despite_bad_settings: bool = False
+    ) -> "Situation":
         files = ConfigFiles(opts["conf_file"], opts["id"])
-        settings = settings_on_disk(files)
+        try:
+            settings = settings_on_disk(files)
+        except BadInput:
+            if not despite_bad_settings:
+                raise
+            settings = Settings()
         minion = caller.running_minion(opts) or (
             caller.stopped_minion(opts) if or_stopped else None
         )

@@ -8,6 +8,7 @@ from saltext_lifecycle.managers.base import ManagerError
 from saltext_lifecycle.restart import record
 from saltext_lifecycle.restart.preflight import Findings
 from saltext_lifecycle.restart.situation import Situation
+from saltext_lifecycle.stock import caller
 from saltext_lifecycle.stock.instance import Profile
 
 
@@ -30,14 +31,19 @@ def drift(running: Profile, findings: Findings) -> list[str]:
     return differences
 
 
-def _entry(restart: record.Restart | None) -> dict[str, Any] | None:
+def _entry(opts: Mapping[str, Any], restart: record.Restart | None) -> dict[str, Any] | None:
     if not restart:
         return None
-    entry = {**restart.summary(), "shown_in_state_run": restart.shown_in_state_run}
-    return {**entry, "log": restart.log} if restart.log else entry
+    entry = restart.history_entry()
+    # A log may hold secrets, and whatever else we return goes into the master's job cache.
+    if caller.is_local_call(opts):
+        log = restart.log or record.read_log(store.minion_folder(opts), restart.id)
+        entry |= {"log": log} if log else {}
+    return entry
 
 
-def status(situation: Situation) -> dict[str, Any]:
+def status(opts: Mapping[str, Any], situation: Situation) -> tuple[dict[str, Any], str]:
+    """The report, and the health state that the minion's files give it, if they are at fault."""
     minion, manager, problems = situation.minion, None, []
     try:
         manager = situation.manager()
@@ -62,16 +68,23 @@ def status(situation: Situation) -> dict[str, Any]:
         "installed": _versions(findings.profile),
         "drift": drift(minion.profile, findings) if minion else [],
         "hold": hold and {"until": record.utc(hold.until), "reason": hold.reason},
-        "pending": _entry(journal.pending),
-        "last": _entry(last),
+        "pending": _entry(opts, journal.pending),
+        "last": _entry(opts, last),
         "problems": problems,
         "records": str(situation.folder),
-    }
+    }, _state_on_disk(findings)
+
+
+def _state_on_disk(findings: Findings) -> str:
+    if not findings.problems:
+        return ""
+    return "misconfigured" if findings.problems == findings.setting_errors else "cannot_start"
 
 
 def history(opts: Mapping[str, Any], limit: Any) -> list[dict[str, Any] | None]:
     count = settings.count("limit", limit)
-    return [_entry(each) for each in record.read(store.minion_folder(opts)).restarts[::-1][:count]]
+    restarts = record.read(store.minion_folder(opts)).restarts
+    return [_entry(opts, each) for each in restarts[::-1][:count]]
 
 
 def preflight(opts: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,8 @@ RETRY_PAUSE = 1.0
 STAY_UP = 3.0
 # Asking a service manager costs a process, so it is not done at every look.
 _ASK_MANAGER_EVERY = 1.5
+# A minion that has signed in and waits for its pillar gets this many times `start_timeout`.
+SLOW_MASTER_TIMEOUTS = 10
 # How long a manager's own stop signal may take to arrive.
 _SIGNAL_WITHIN = 3.0
 
@@ -29,6 +31,10 @@ class WouldNotStart(LifecycleError):
 
 class WouldNotConnect(LifecycleError):
     """A minion runs, but does not reach a master that would take it."""
+
+
+class TimedOut(WouldNotConnect):
+    """It does not, and nothing shows why."""
 
 
 def _has_taken_the_signal(old: Instance, parent: ProcessId) -> bool:
@@ -110,19 +116,17 @@ class Arrival:
 
     def _attempt(self) -> Instance | None:
         """The minion, once it is as connected as it can be, or None if it died."""
-        timeout, findings = self._plan.settings.start_timeout, self._plan.findings
-        deadline = time.monotonic() + timeout
+        findings = self._plan.findings
+        deadline = time.monotonic() + self._plan.settings.start_timeout
         self.minion, self.is_tuned_in = self._appear(deadline), False
         if not (minion := self.minion):
             return None
         main = minion.main
-        patience = STAY_UP if findings.expects_no_master else deadline - time.monotonic()
-        wait_for(lambda: self._tuned_in(main) or not main.alive(), patience)
+        self._await_connection(main, deadline)
         if self.is_tuned_in and (findings.changed_settings or not findings.profile):
             wait_for(lambda: not main.alive(), STAY_UP)
-        if main.alive() and not self.is_tuned_in:
-            self._excuse_or_raise(main, timeout)
         if main.alive():
+            self._check_bus(minion)
             return self._find() or minion
         self._gone.add(main)
         return None
@@ -138,19 +142,45 @@ class Arrival:
         self.is_tuned_in = bool(minion and minion.main == main and line.is_tuned_in(minion))
         return self.is_tuned_in
 
-    def _excuse_or_raise(self, main: ProcessId, timeout: float) -> None:
-        """A pending key or an outage is not the new minion's fault."""
-        findings = self._plan.findings
-        if not findings.expects_no_master:
-            findings = self._plan.look_again()
-            if self._tuned_in(main):
+    def _await_connection(self, main: ProcessId, deadline: float) -> None:
+        """A pending key, an outage or a slow master is not the new minion's fault."""
+        findings, timeout = self._plan.findings, self._plan.settings.start_timeout
+
+        def is_over() -> bool:
+            return self._tuned_in(main) or not main.alive()
+
+        patience = STAY_UP if findings.expects_no_master else deadline - time.monotonic()
+        for timeouts in range(1, SLOW_MASTER_TIMEOUTS + 1):
+            if wait_for(is_over, patience):
                 return
-        if findings.problems or not findings.expects_no_master:
-            why = " ".join(findings.problems)
-            raise WouldNotConnect(
-                f"The new minion runs, but did not connect within {timeout:g} s. {why}".strip()
+            if not findings.expects_no_master:
+                findings = self._plan.look_again()
+                if is_over():
+                    return
+            late = f"The new minion runs, but did not connect within {timeouts * timeout:g} s."
+            if findings.problems:
+                raise WouldNotConnect(" ".join([late, *findings.problems]))
+            if findings.expects_no_master:
+                self.warnings += findings.warnings
+                return
+            # The master may only just have begun to answer, so the first timeout proves nothing.
+            if timeouts > 1 and not self._has_signed_in():
+                break
+            patience = timeout
+        raise TimedOut(f"{late} Its master accepts its key, and the cause is not known.")
+
+    def _has_signed_in(self) -> bool:
+        with contextlib.suppress(line.NoAnswer):
+            return bool((minion := self._find()) and line.ask(minion, "signed_in"))
+        return False
+
+    def _check_bus(self, minion: Instance) -> None:
+        bus = minion.profile.bus
+        if self.is_tuned_in and not wait_for(minion.holds_its_bus, STAY_UP):
+            raise WouldNotStart(
+                f"The new minion does not hold tcp_pub_port {bus.pub} and tcp_pull_port "
+                f"{bus.pull}, so no job could return. Choose ports that no other program uses."
             )
-        self.warnings += findings.warnings
 
 
 def last_lines(path: str, count: int = 20) -> list[str]:

@@ -54,7 +54,8 @@ def run():
     )
     states["lifecycle-armed"] = {
         "file.managed": [
-            {"name": os.path.join(folder, "minion_lifecycle.conf")},
+            # salt-formula removes each file in this folder whose name does not start with `_`.
+            {"name": os.path.join(folder, "_minion_lifecycle.conf")},
             # A `beacons` key here would replace the one in the main config file.
             {"contents": "minion_lifecycle_beacon: true"},
             {"makedirs": True},

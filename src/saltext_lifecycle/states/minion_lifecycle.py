@@ -19,7 +19,7 @@ import saltext_lifecycle
 saltext_lifecycle.use_installed_code()
 
 from saltext_lifecycle.errors import LifecycleError
-from saltext_lifecycle.restart import request, staleness, status
+from saltext_lifecycle.restart import refusals, request, staleness, status
 from saltext_lifecycle.stock import state_run
 
 __opts__: dict[str, Any]
@@ -38,13 +38,14 @@ def _restart(name: str, low: dict[str, Any], if_stale: bool, wanted: bool = True
     reason = arguments.get("reason") or f"state {name!s:.200}"
     changes: dict[str, Any] = {}
     try:
-        asked = request.Request.parse({**arguments, "reason": reason, "test": test})
-        if not wanted:
-            return _result(name, True, "No watched state has changed.")
-        if if_stale:
-            changes["differences"], why_not = staleness.differences(__opts__)
-            if not changes["differences"]:
-                return _result(name, True, why_not)
+        with refusals.recorded(__opts__, reason, test):
+            asked = request.Request.parse({**arguments, "reason": reason, "test": test})
+            if not wanted:
+                return _result(name, True, "No watched state has changed.")
+            if if_stale:
+                changes["differences"], why_not = staleness.differences(__opts__)
+                if not changes["differences"]:
+                    return _result(name, True, why_not)
         answer = request.submit(__opts__, asked)
     except LifecycleError as error:
         return _result(name, False, str(error))

@@ -2,23 +2,24 @@
 
 import dataclasses
 
-REMEDIES = {
-    "pending": "Accept the key on the master (salt-key -a).",
-    "rejected": "Delete the id's key on the master (salt-key -d), or restore this minion's key.",
-    "master_key_changed": "If that master is genuine, correct master_finger or remove "
-    "minion_master.pub from the minion's pki_dir, and restart the minion.",
-    "local_key_changed": "Restore the key pair, or the old pki_dir.",
-    "unreachable": "Check the master and the network. The minion goes on trying.",
-}
+# States of an answer that are no health states.
+INVALID = "invalid"  # The config can never work.
+REACHABLE = "reachable"  # The master answers, and was not asked about the key.
 
 
 @dataclasses.dataclass(frozen=True)
 class Answer:
     master: str
-    state: str  # A health state, or `invalid` when the config can never work.
+    state: str
     detail: str
+    remedy: str = ""  # Only where the cause is known.
     trusted_key: str = ""
     offered_key: str = ""
+    publish_port: int = 0
+
+    @property
+    def health(self) -> str:
+        return {INVALID: "unreachable", REACHABLE: "unknown"}.get(self.state, self.state)
 
     def __str__(self) -> str:
         return f"master {self.master}: {self.detail}"

@@ -4,7 +4,9 @@ Salt's own client would not do: the framing differs between releases, and across
 helper talks to a minion of each.
 """
 
+import contextlib
 import dataclasses
+import os
 import socket
 import struct
 import time
@@ -81,13 +83,20 @@ class Listener:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._connection.close()
 
     def events(self, seconds: float) -> Iterator[tuple[str, bytes]]:
         """Each tag and its packed data, as they come within that time."""
         deadline = time.monotonic() + seconds
         while True:
-            yield from self._buffered()
+            try:
+                yield from self._buffered()
+            except (ValueError, TypeError, LookupError, AttributeError, msgpack.UnpackException):
+                self.has_ended = True  # Some other program answers at this address.
+                return
             self._connection.settimeout(max(deadline - time.monotonic(), 0))
             try:
                 chunk = self._connection.recv(1 << 16)
@@ -111,6 +120,29 @@ class Listener:
             self._to_skip = 4
             tag, _, data = frame[b"body"].partition(_TAG_END)
             yield tag.decode(errors="replace"), data
+
+
+class Echo:
+    """An event that Salt's own event loop sends back, when it turns. Raises OSError if unsent."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus, self._tag = bus, f"minion_lifecycle/echo/{os.urandom(8).hex()}"
+        with contextlib.ExitStack() as on_error:
+            self._listener = on_error.enter_context(bus.listen())
+            bus.fire((self._tag, {}))
+            on_error.pop_all()
+
+    def has_returned(self, seconds: float) -> bool:
+        if any(tag == self._tag for tag, _ in self._listener.events(seconds)):
+            return True
+        if self._listener.has_ended:
+            raise ConnectionError("the event bus has hung up")
+        with contextlib.suppress(OSError):  # The first may have overtaken the subscription.
+            self._bus.fire((self._tag, {}))
+        return False
+
+    def close(self) -> None:
+        self._listener.close()
 
 
 class RelayedReturns:

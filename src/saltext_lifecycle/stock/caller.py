@@ -21,6 +21,11 @@ def is_salt_call(opts: Mapping[str, Any]) -> bool:
     return str(opts.get("__cli")).startswith("salt-call")
 
 
+def is_local_call(opts: Mapping[str, Any]) -> bool:
+    """Plain `salt-call` sends its return to the master, as a published job does."""
+    return is_salt_call(opts) and opts["file_client"] == "local"
+
+
 def asker(opts: Mapping[str, Any]) -> ProcessId | None:
     """This process, if it ends with the job. An engine or a program using Salt's API does not."""
     name = multiprocessing.current_process().name

@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,9 @@ import salt.utils.yaml
 import yaml
 
 from saltext_lifecycle.stock.names import SALTS_OWN_CONFIG
+
+# The start of a YAML error, up to where it could quote anything of the file's but punctuation.
+_PARSERS_OWN_WORDS = re.compile(r"(?:[A-Za-z ,-]|'[][{},:]'|'?<[a-z ]+>'?)*")
 
 
 class ConfigFiles:
@@ -62,7 +65,7 @@ class ConfigFiles:
         content = self.contents.get(path, b"")
         outside_comments = rb"(?:^|[\r\n])[^#\r\n]*" + name.encode()
         if name.encode() in content and re.search(outside_comments, content):
-            with contextlib.suppress(yaml.YAMLError, ValueError, AttributeError):
+            with contextlib.suppress(Exception):  # `faults` reports it, without quoting it.
                 return salt.utils.yaml.safe_load(content.decode()).get(name, default)
         return default
 
@@ -79,6 +82,15 @@ class ConfigFiles:
             if merged:
                 return merged[name]
         return None
+
+    def texts(self, except_for: Collection[str]) -> set[str]:
+        """Each line of each value in the files that parse, but for the values of those settings."""
+        found: set[str] = set()
+        for content in self.contents.values():
+            with contextlib.suppress(Exception):
+                for name, value in salt.utils.yaml.safe_load(content.decode()).items():
+                    found.update(() if name in except_for else _lines_in(value))
+        return found - {""}
 
     def place_of(self, name: str) -> str:
         """The file and line that gives a setting its value, or '' if none does."""
@@ -101,6 +113,18 @@ class ConfigFiles:
                 yield f"{path}, {fault}."
 
 
+def _lines_in(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [line for item in items for line in _lines_in(item)]
+    return [line.strip() for line in str(value).splitlines()]
+
+
+def _unquoted(text: str | None) -> str:
+    match = _PARSERS_OWN_WORDS.match(text or "")
+    return match[0].strip(" ,") if match else ""
+
+
 def _syntax_fault(content: bytes) -> str:
     try:
         parsed = salt.utils.yaml.safe_load(content.decode())
@@ -112,11 +136,14 @@ def _syntax_fault(content: bytes) -> str:
         line = mark.line + 1 if mark else 1
         began = opened.line + 1 if opened else line
         where = f"line {line}" if began == line else f"line {began} to {line}"
-        return f"{where}: {error.problem}" + (f" ({error.context})" if error.context else "")
+        if re.search("tag|alias|anchor|cannot start any token", f"{error.context} {error.problem}"):
+            return f"{where}: a value starts with a character such as ! * & or %. Put it in quotes"
+        context = _unquoted(error.context)
+        return f"{where}: {_unquoted(error.problem)}" + (f" ({context})" if context else "")
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         return f"line {line}: {error.reason}"
-    except (yaml.YAMLError, ValueError) as error:
+    except Exception as error:  # A tag such as !!int fails as its constructor pleases.
         return f"line unknown: a value cannot be read ({type(error).__name__})"
     if parsed and not isinstance(parsed, dict):
         return "line 1: the file must hold `setting: value` lines, with a space after the colon"

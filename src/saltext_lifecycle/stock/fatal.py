@@ -1,7 +1,11 @@
-"""Salt says that it will exit only in its log, just before it tries to."""
+"""Salt says only in its log that a master has turned it away, and that it will exit."""
 
 import logging
-from typing import NamedTuple
+import sys
+from types import FrameType
+from typing import Any, NamedTuple
+
+LOGGER = "salt.crypt"
 
 
 class Verdict(NamedTuple):
@@ -15,15 +19,21 @@ WRONG_FINGER = Verdict(42, "The master's key does not match master_finger.", (0,
 
 
 def announced_by(record: logging.LogRecord) -> Verdict | None:
-    if record.name != "salt.crypt":
-        return None
     if record.funcName == "_finger_fail" or "Does not match the authenticating" in str(record.msg):
         return WRONG_FINGER
     return REJECTED if "will now exit" in str(record.msg) else None
 
 
+def refusal_in(record: logging.LogRecord) -> tuple[Any, bool] | None:
+    """For a sign-in that Salt will try again: its AsyncAuth, and whether the key was rejected."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "handle_signin_response":
+        frame = frame.f_back
+    return (frame.f_locals["self"], "has rejected" in str(record.msg)) if frame else None
+
+
 def keep_audible() -> None:
     """With logging set to `quiet`, the record would not even be made. Handlers still drop it."""
-    logger = logging.getLogger("salt.crypt")
-    if not logger.isEnabledFor(logging.CRITICAL):
-        logger.setLevel(logging.CRITICAL)
+    logger = logging.getLogger(LOGGER)
+    if not logger.isEnabledFor(logging.ERROR):
+        logger.setLevel(logging.ERROR)

@@ -72,6 +72,16 @@ class Instance:
             is_keepalive = "salt-" in " ".join(parent.title().split()[:2])
         return parent if is_keepalive else self.main
 
+    def holds_its_bus(self) -> bool:
+        """Salt goes on when another program has its `ipc_mode: tcp` ports, but returns no job."""
+        bus = self.profile.bus
+        with contextlib.suppress(psutil.Error):
+            if bus.host:
+                sockets = connections_of(psutil.Process(self.main.pid), "tcp")
+                ports = {str(each.laddr.port) for each in sockets if each.status == "LISTEN"}
+                return ports >= {bus.pub, bus.pull}
+        return True
+
     def own_processes(self) -> list[ProcessId]:
         return list({self.top(), self.main, *self.forks()})
 

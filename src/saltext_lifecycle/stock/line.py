@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Client, Connection, Listener
 from typing import Any
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 # The hook has a thread of its own, so only a stopped or starved process takes this long.
 ANSWER_TIMEOUT = 3.0
 _FROZEN_TIMEOUT = 0.5
+_ACCEPT_AGAIN_AFTER = 0.2
 
 _patience = ANSWER_TIMEOUT
 
@@ -91,6 +93,11 @@ def is_tuned_in(instance: Instance, seconds: float = 0.25) -> bool:
         return instance.profile.bus.is_tuned_in(seconds)
 
 
+def can_pass_on_events(instance: Instance) -> bool:
+    """Not if another program holds the minion's event bus, which would get them instead."""
+    return is_tuned_in(instance, 1) and instance.holds_its_bus()
+
+
 def is_stopping(instance: Instance) -> bool:
     """Whether somebody has told the minion to stop, even if it has not yet obeyed."""
     try:
@@ -115,6 +122,8 @@ def serve(address: str, answers: Mapping[str, Callable[..., Any]]) -> None:
     if is_file:
         os.chmod(address, 0o600)
 
+    logged: set[str] = set()
+
     def respond(connection: Any) -> None:
         with connection:
             try:
@@ -122,11 +131,16 @@ def serve(address: str, answers: Mapping[str, Callable[..., Any]]) -> None:
                 connection.send_bytes(json.dumps(answers[name](**arguments), default=vars).encode())
             except (EOFError, ConnectionError):
                 pass  # The asker gave up.
-            except Exception:
-                log.exception("minion_lifecycle: the hook could not answer")
+            except Exception as error:
+                if repr(error) not in logged:  # The watchdog asks every few seconds.
+                    logged.add(repr(error))
+                    log.exception("minion_lifecycle: the hook could not answer")
 
     def accept() -> None:
         while True:
-            threading.Thread(target=respond, args=[listener.accept()], daemon=True).start()
+            try:
+                threading.Thread(target=respond, args=[listener.accept()], daemon=True).start()
+            except (OSError, RuntimeError):  # Out of descriptors or threads, for now.
+                time.sleep(_ACCEPT_AGAIN_AFTER)
 
     threading.Thread(target=accept, name="minion_lifecycle line", daemon=True).start()

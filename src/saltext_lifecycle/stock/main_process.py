@@ -14,14 +14,13 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 from saltext_lifecycle import system
 from saltext_lifecycle.processes import end, identify, wait_for
 from saltext_lifecycle.stock import job_process
-from saltext_lifecycle.stock.network import accepts_connections, uses_a_master
-
-T = TypeVar("T")
+from saltext_lifecycle.stock.connections import Connections, uses_one_at_a_time
+from saltext_lifecycle.stock.network import accepts_connections
 
 # A loop that takes longer is busy with something other than a fork.
 _TURN_WITHIN = 1.0
@@ -32,6 +31,7 @@ class MainProcess:
         self._daemon = daemon
         self._channels: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._channel_numbers = itertools.count()
+        self.masters = Connections(daemon, lambda: self._minions)
 
     @classmethod
     def around_caller(cls) -> "MainProcess | None":
@@ -57,7 +57,7 @@ class MainProcess:
     @property
     def _minions(self) -> list[Any]:
         """One object for each master, added when it has tuned in."""
-        return list(self._daemon.minion.minions)
+        return list(self._daemon.minion.minions) if hasattr(self._daemon, "minion") else []
 
     def is_tuned_in(self) -> bool:
         return bool(self._minions)
@@ -99,7 +99,10 @@ class MainProcess:
         Requests leave one at a time and in order, so the answer to ours vouches for the earlier.
         """
         before = self.connections()
-        flushed = [str(m.opts["master"]) for m in self._minions if m.connected and self._flush(m)]
+        # A master that rejects the key would never answer, and takes no return either.
+        skipped = [self.masters.by_master()[master] for master in self.masters.rejected_by()]
+        willing = [each for each in self._minions if each.connected and each not in skipped]
+        flushed = [str(each.opts["master"]) for each in willing if self._flush(each)]
         unchanged = before.items() & self.connections().items()
         return {master: number for master, number in unchanged if master in flushed}
 
@@ -142,37 +145,17 @@ class MainProcess:
             {"tag": f"salt/beacon/{minion_id}/{name}/{data.pop('tag')}", "data": data}
             for data in ({**each, "id": minion_id} for each in found)
         ]
-        for master, minion in self._by_master().items():
+        for master, minion in self.masters.by_master().items():
             if minion and master in masters:
                 self._send_event(minion, {"events": events}, tries=3)
 
-    def _by_master(self) -> dict[str, Any]:
-        """Each master as the config names it, and the object that has tuned in to it, if any."""
-        config = self._daemon.config
-        if not uses_a_master(config):
-            return {}
-        listed = config["master"] if isinstance(config["master"], list) else [config["master"]]
-        spellings: dict[str, Any] = {}
-        for minion in self._minions:
-            host, port = minion.opts["master"], minion.opts["master_port"]
-            if minion.connected and isinstance(host, str):
-                names = (host, f"[{host}]", f"{host}:{port}", f"[{host}]:{port}")
-                spellings |= dict.fromkeys(names, minion)
-        return {str(master): spellings.get(str(master)) for master in listed}
+    def last_jid(self) -> str:
+        jids = [jid for jid in list(self._daemon.minion.jid_queue) if str(jid)[:1].isdigit()]
+        return str(jids[-1]) if jids else ""
 
-    def attached(self) -> dict[str, bool]:
-        return {master: minion is not None for master, minion in self._by_master().items()}
-
-    def by_configured_master(self, by_host: dict[str, T]) -> dict[str, T]:
-        """Rekey what a matcher noted. After a failover, its own idea of the master is stale."""
-        in_use = {master: minion for master, minion in self._by_master().items() if minion}
-        if len(self._minions) == 1 and by_host:
-            return dict.fromkeys(in_use, list(by_host.values())[-1])
-        hosts = {master: minion.opts["master"] for master, minion in in_use.items()}
-        return {master: by_host[host] for master, host in hosts.items() if host in by_host}
-
-    def received_jids(self) -> list[str]:
-        return [jid for jid in list(self._daemon.minion.jid_queue) if str(jid)[:1].isdigit()]
+    def is_at_process_limit(self, running_jobs: int) -> bool:
+        """Some releases then stop reading publishes until a job ends."""
+        return bool(0 < self._daemon.config["process_count_max"] <= running_jobs)
 
     def beacon_sections(self) -> list[Any]:
         """Each place that can configure beacons, weakest first. `beacons.add` edits the first."""
@@ -192,8 +175,7 @@ class MainProcess:
         redial = (float(config["recon_default"]) + float(config["recon_max"])) / 1000
         return {
             "reconnect_time": redial + float(config["acceptance_wait_time"] or 0),
-            "rejected_retry": bool(config["rejected_retry"]),
-            "one_at_a_time": config["master_type"] in ("failover", "distributed"),
+            "one_at_a_time": uses_one_at_a_time(config),
         }
 
     def outwait_job_threads(self, seconds: float) -> float:

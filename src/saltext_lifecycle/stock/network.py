@@ -3,7 +3,7 @@
 import contextlib
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import psutil
@@ -11,6 +11,8 @@ import psutil
 CONNECT_TIMEOUT = 5.0
 # Salt reads this value of `publish_port` as "not set".
 _UNSET_PORT = 4506
+# Where `tcpi_bytes_received` lies in Linux's `struct tcp_info`.
+_BYTES_RECEIVED = slice(128, 136)
 
 
 def uses_a_master(opts: Mapping[str, Any]) -> bool:
@@ -39,16 +41,32 @@ def connect_unix(path: str, timeout: float) -> socket.socket:
     return connection
 
 
+def _own_sockets_to(host: str, port: int) -> Iterator[socket.socket]:
+    """Windows does not say which descriptors they are, so there it finds none."""
+    for each in connections_of(psutil.Process(), "tcp"):
+        with contextlib.suppress(OSError), socket.fromfd(each.fd, each.family, each.type) as copy:
+            if copy.getpeername()[:2] == (host, port):
+                yield copy
+
+
 def hang_up(host: str, port: int) -> None:
     """Drop this process's connections to an address. Salt's transports then redial by themselves.
 
     Salt's `__master_disconnected` event would do too, but it ends the minion if redialling fails.
-    Windows does not say which descriptors they are, so there a deaf minion is restarted instead.
     """
-    for each in connections_of(psutil.Process(), "tcp"):
-        with contextlib.suppress(OSError), socket.fromfd(each.fd, each.family, each.type) as copy:
-            if copy.getpeername()[:2] == (host, port):
-                copy.shutdown(socket.SHUT_RDWR)
+    for connection in _own_sockets_to(host, port):
+        with contextlib.suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+
+
+def bytes_received(host: str, port: int) -> int:
+    """Over this process's connections to an address. Only Linux tells."""
+    total = 0
+    if sys.platform == "linux":
+        for connection in _own_sockets_to(host, port):
+            info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_RECEIVED.stop)
+            total += int.from_bytes(info[_BYTES_RECEIVED], sys.byteorder)
+    return total
 
 
 def accepts_connections(address: str, port: int | str) -> bool:

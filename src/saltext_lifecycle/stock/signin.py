@@ -1,10 +1,14 @@
-"""Ask a master what it thinks of this minion's key, changing nothing on the minion."""
+"""Ask a master whether it answers, or what it thinks of this minion's key.
+
+Neither changes anything on the minion. A sign-in can change the master's keys, and a ping cannot.
+"""
 
 import contextlib
+import dataclasses
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import salt.channel.client
@@ -15,12 +19,24 @@ import salt.minion
 import salt.payload
 from salt.exceptions import SaltClientError, SaltException, SaltReqTimeoutError
 
-from saltext_lifecycle.stock import fingerprints
-from saltext_lifecycle.stock.answers import Answer
+from saltext_lifecycle.stock import fingerprints, key_files
+from saltext_lifecycle.stock.answers import INVALID, REACHABLE, Answer
+from saltext_lifecycle.stock.key_files import MASTER_KEY
 from saltext_lifecycle.stock.network import accepts_connections, publish_port
 
-MASTER_KEY = "minion_master.pub"
 _FINGER_MISMATCH = 42
+_CORRECT_IT = "Correct the setting."
+_CHECK_NETWORK = "Check the master and the network."
+_UNKNOWN_CAUSE = "The cause is not known. See the logs of the master and the minion."
+_REFUSALS = {
+    "bad load": (
+        "it refuses to read the sign-in",
+        "A master does so when its minimum_auth_version is above what this Salt speaks. "
+        "Its log gives the cause.",
+    ),
+    "bad enc algo": ("it does not support this encryption_algorithm", _CORRECT_IT),
+    "bad sig algo": ("it does not support this signing_algorithm", _CORRECT_IT),
+}
 
 
 class _Auth(salt.crypt.AsyncAuth):  # type: ignore[misc]
@@ -54,76 +70,130 @@ def resolved(opts: Mapping[str, Any], master: Any) -> dict[str, Any]:
     return result
 
 
-def ask_all(opts: Mapping[str, Any]) -> list[Answer]:
+def address_fault(opts: Mapping[str, Any], master: Any) -> Answer | None:
+    """Told from the text alone."""
+    with contextlib.suppress(SystemExit, Exception):  # Salt fails in many ways on a bad address.
+        if master.strip() and salt.minion.prep_ip_port({**opts, "master": master})["master"]:
+            return None
+    return Answer(str(master) or "''", INVALID, "this is not an address and a port", _CORRECT_IT)
+
+
+def _exchange(
+    opts: Mapping[str, Any], master: Any, request: Callable[[dict[str, Any], str], Answer]
+) -> Answer:
+    def unreachable(why: str) -> Answer:
+        return Answer(str(master), "unreachable", why, _CHECK_NETWORK)
+
+    if fault := address_fault(opts, master):
+        return fault
     try:
-        masters = masters_of(opts)
-    except (SystemExit, ValueError, AttributeError):
-        return [Answer(str(opts["master"]), "invalid", "this function gives no master")]
-    return [ask(opts, master) for master in masters] or [Answer("[]", "invalid", "none is listed")]
+        opts = resolved(opts, master)
+    except SaltClientError:
+        return unreachable("its name does not resolve, or its port is shut")
+    except (SystemExit, SaltException, ValueError, TypeError, OverflowError):
+        return Answer(str(master), INVALID, "this is not an address and a port", _CORRECT_IT)
+    if not accepts_connections(opts["master_ip"], opts["master_port"]):
+        return unreachable(f"port {opts['master_port']} is shut")
+    transports = ["zeromq", "tcp"] if opts["transport"] == "detect" else [opts["transport"]]
+    for transport in transports:
+        with contextlib.suppress(SaltReqTimeoutError, SaltClientError, OSError):
+            return request({**opts, "transport": transport}, str(master))
+    return unreachable(f"it does not answer over {' or '.join(transports)}")
+
+
+def _send(opts: dict[str, Any], request: dict[str, Any]) -> Any:
+    with salt.channel.client.ReqChannel.factory(opts, crypt="clear") as channel:
+        return channel.send(request, timeout=float(opts["auth_timeout"] or 5), tries=2)
+
+
+def ping(opts: Mapping[str, Any], master: Any) -> Answer:
+    def request(opts: dict[str, Any], master: str) -> Answer:
+        _send(opts, {"cmd": "ping"})
+        return Answer(master, REACHABLE, "it answers")
+
+    return _exchange(opts, master, request)
 
 
 def ask(opts: Mapping[str, Any], master: Any) -> Answer:
     """The master sees an ordinary sign-in, so a key that it does not know becomes pending."""
-    for name in ("minion.pem", "minion.pub"):
-        if not os.access(path := os.path.join(opts["pki_dir"], name), os.R_OK):
-            return Answer(str(master), "local_key_changed", f"{path} is missing or unreadable")
-    try:
-        opts = resolved(opts, master)
-    except SaltClientError:
-        return Answer(str(master), "unreachable", "its name does not resolve, or its port is shut")
-    except (SystemExit, SaltException, ValueError, TypeError, AttributeError, OverflowError):
-        return Answer(str(master), "invalid", "this is not an address and a port")
-    if not accepts_connections(opts["master_ip"], opts["master_port"]):
-        return Answer(str(master), "unreachable", f"port {opts['master_port']} is shut")
+    if key_files.has_no_pair(opts):
+        if (answer := ping(opts, master)).state != REACHABLE:
+            return answer
+        return dataclasses.replace(answer, detail="it answers, and this minion has no key yet")
+    if fault := key_files.fault(opts):
+        return Answer(str(master), "local_key_changed", *fault)
     if opts.get("autosign_grains"):
         opts = {**opts, "grains": salt.loader.grains(opts)}
-    for transport in ("zeromq", "tcp") if opts["transport"] == "detect" else [opts["transport"]]:
-        with tempfile.TemporaryDirectory() as scratch:
-            answer = _sign_in({**opts, "transport": transport}, scratch, str(master))
-        if answer.state != "unreachable":
-            break
-    return answer
+    with tempfile.TemporaryDirectory() as scratch:
+        return _exchange(opts, master, lambda opts, master: _sign_in(opts, scratch, master))
+
+
+def ask_all(
+    opts: Mapping[str, Any], how: Callable[[Mapping[str, Any], Any], Answer] = ask
+) -> list[Answer]:
+    try:
+        masters = masters_of(opts)
+    except (SystemExit, ValueError, AttributeError):
+        return [Answer(str(opts["master"]), INVALID, "this function gives no master", _CORRECT_IT)]
+    none_listed = Answer("[]", INVALID, "none is listed", _CORRECT_IT)
+    return [how(opts, master) for master in masters] or [none_listed]
+
+
+def _if_genuine(offered_pem: str, remedy: str) -> str:
+    if not offered_pem:
+        return f"If the master's key was changed on purpose, {remedy}"
+    return (
+        "Compare the offered fingerprint with `salt-key -F` on the master. Salt 3008.0 to 3008.6 "
+        f"print the same key as {' or '.join(fingerprints.of_whole_file(offered_pem))}. "
+        f"If it matches, {remedy}"
+    )
 
 
 def _sign_in(opts: dict[str, Any], scratch: str, master: str) -> Answer:
     auth = _Auth(opts, scratch)
     trusted = fingerprints.of_file(auth.mpub)
     request = auth.minion_sign_in_payload()
-    try:
-        with salt.channel.client.ReqChannel.factory(opts, crypt="clear") as channel:
-            reply = channel.send(request, timeout=float(opts["auth_timeout"] or 5), tries=2)
-    except (SaltReqTimeoutError, SaltClientError, OSError):
-        return Answer(master, "unreachable", f"it does not answer over {opts['transport']}")
+    reply = _send(opts, request)
     signed = reply.get("load") if isinstance(reply, dict) else None
     if not isinstance(signed, bytes):
-        said = signed.get("ret") if isinstance(signed, dict) else reply
-        return Answer(master, "invalid", f"it answers {said!r:.60}")
+        said = str(signed.get("ret") if isinstance(signed, dict) else reply)
+        refusal = _REFUSALS.get(said, (f"it answers {said!r:.60}", _UNKNOWN_CAUSE))
+        return Answer(master, "sign_in_failed", *refusal)
     content = salt.payload.loads(signed)
-    offered = fingerprints.shown(fingerprints.of(content.get("pub_key", ""))) or ""
+    offered_pem = content.get("pub_key", "")
+    offered = fingerprints.shown(fingerprints.of(offered_pem)) or ""
 
-    def answer(state: str, detail: str) -> Answer:
-        return Answer(master, state, detail, trusted, offered)
+    def answer(state: str, detail: str, remedy: str = "", port: int = 0) -> Answer:
+        return Answer(master, state, detail, remedy, trusted, offered, port)
 
     try:
         credentials = auth.handle_signin_response(request, reply)
-    except SaltClientError:
-        return answer("master_key_changed", "its key is not the one that this minion trusts")
     except SystemExit as stop:
         if stop.code != _FINGER_MISMATCH:
             raise
-        return answer("master_key_changed", "its key does not match master_finger")
-    except (ValueError, TypeError, KeyError, SaltException):
-        return answer("local_key_changed", "minion.pem is not the other half of minion.pub")
+        remedy = _if_genuine(offered_pem, "correct master_finger and restart the minion.")
+        return answer("master_key_changed", "its key does not match master_finger", remedy)
+    except (ValueError, TypeError, KeyError, SaltException) as error:
+        # Only a master that accepts the minion shows its key. Otherwise its signature tells.
+        differs = offered != trusted if offered else str(error) == "Invalid signature"
+        if not (trusted and differs):
+            return answer("sign_in_failed", "this minion does not accept its reply", _UNKNOWN_CAUSE)
+        remedy = f"remove {MASTER_KEY} from the minion's pki_dir, correct any master_finger, and "
+        remedy = _if_genuine(offered_pem, f"{remedy}restart the minion.")
+        detail = "its key is not the one that this minion trusts"
+        return answer("master_key_changed", detail, remedy)
     if credentials == "full":
-        return answer("unreachable", "it has reached max_minions")
+        return answer("sign_in_failed", "it has reached max_minions", "Raise that on the master.")
     if not isinstance(credentials, dict):
         if content.get("ret"):
-            return answer("pending", "it has not accepted this minion's key yet")
-        return answer("rejected", "it rejects this key, or holds another for this id")
+            remedy = "Accept the key on the master (salt-key -a)."
+            return answer("pending", "it has not accepted this minion's key yet", remedy)
+        remedy = "Delete the id's key on the master (salt-key -d), or restore this minion's key."
+        return answer("rejected", "it rejects this key, or holds another for this id", remedy)
     port = publish_port(opts, credentials)
     if not accepts_connections(opts["master_ip"], port):
-        return answer("unreachable", f"its publish port {port} is shut")
-    return answer("healthy", "it accepts this minion's key")
+        return answer("unreachable", f"its publish port {port} is shut", _CHECK_NETWORK)
+    return answer("healthy", "it accepts this minion's key", port=port)
 
 
 def send_event(opts: Mapping[str, Any], master: Any, tag: str, data: dict[str, Any]) -> None:

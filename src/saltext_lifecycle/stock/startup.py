@@ -105,6 +105,13 @@ def suspects(complaint: str, files: ConfigFiles) -> list[str]:
     return [*no_text, *no_mapping, *quoted]
 
 
+def without_values(complaint: str, files: ConfigFiles) -> str:
+    """Salt's complaint may quote any value. Those that Salt reads as it parses are no secrets."""
+    for value in sorted(files.texts(_READ_WHILE_PARSING), key=len, reverse=True):
+        complaint = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "...", complaint)
+    return complaint
+
+
 def parse(argv: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options as Salt uses them, and as `options.starting_opts` would show them."""
     sys.argv[:] = argv
