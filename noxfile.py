@@ -14,6 +14,8 @@ nox.options.sessions = ["lint", "tests"]
 # One tested release of each line. The last is the default.
 SALT = {"3006": "3006.29", "3007": "3007.16", "3008": "3008.4"}
 DEFAULT_LINE = list(SALT)[-1]
+# It keeps the pillar cache in another bank.
+NEWEST = "3008.7"
 SYSTEM_PYTHON = "/usr/bin/python3"
 each_line = nox.parametrize("line", list(SALT), ids=list(SALT))
 
@@ -77,6 +79,19 @@ def older(session, line):
     pytest(session, "every_salt and not slow")
 
 
+@nox.session(venv_backend="uv")
+def newest(session):
+    """The functional tests and those of id reuse, on the newest patch release."""
+    # That release asks for a certifi that an index may not have yet.
+    overrides = session.cache_dir.resolve() / "overrides.txt"
+    overrides.write_text("certifi\n")
+    session.install(
+        "--compile-bytecode", "--override", overrides, f"salt=={NEWEST}", "-e", ".[tests]"
+    )
+    session.posargs.extend(["tests/functional", "tests/integration/test_id_reuse.py"])
+    pytest(session, "not slow and not long")
+
+
 @nox.session
 @each_line
 def slow(session, line):
@@ -94,7 +109,7 @@ def slow(session, line):
 def soak(session):
     """Restarts under faults. It takes --rounds (500), --seed (1), and pytest's own options."""
     install(session)
-    lanes = ("-n", "6", "--dist", "loadgroup")
+    lanes = ("-n", "7", "--dist", "loadgroup")
     run_sandboxed(session, "pytest", *lanes, "tests/soak", *session.posargs)
 
 

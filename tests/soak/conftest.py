@@ -5,8 +5,9 @@ import random
 import pytest
 
 from lab.sandbox import why_no_systemd
+from tests.idle_faults import IDLE_FAULTS
 from tests.soak.faults import FAULTS
-from tests.soak.lane import SHAPES, Lane
+from tests.soak.lane import SHAPES, TWINS, Lane, TwinLane
 
 
 def pytest_addoption(parser):
@@ -15,21 +16,24 @@ def pytest_addoption(parser):
 
 
 def _rounds(count, seed):
-    """The shapes take turns. Each meets every fault at every step before it meets one again."""
+    """The lanes take turns. Each meets every fault at every step before it meets one again."""
     pairs = [(fault, step) for fault, steps in FAULTS.items() for step in steps]
+    cards = {**dict.fromkeys(SHAPES, pairs), TWINS: [(fault, "idle") for fault in IDLE_FAULTS]}
     decks = {
-        shape: itertools.cycle(random.Random(f"{seed}{shape}").sample(pairs, len(pairs)))
-        for shape in SHAPES
+        shape: itertools.cycle(random.Random(f"{seed}{shape}").sample(each, len(each)))
+        for shape, each in cards.items()
     }
-    for number, shape in zip(range(count), itertools.cycle(SHAPES)):
+    for number, shape in zip(range(count), itertools.cycle(decks)):
         fault, step = next(decks[shape])
         name, group = f"{number}-{fault.__name__}-{step}", pytest.mark.xdist_group(shape)
         yield pytest.param(shape, fault, step, random.Random(f"{seed}{name}"), id=name, marks=group)
 
 
 def pytest_generate_tests(metafunc):
-    options = metafunc.config.option
-    metafunc.parametrize("shape,fault,step,dice", list(_rounds(options.rounds, options.seed)))
+    options, is_twins = metafunc.config.option, "twin" in metafunc.function.__name__
+    rounds = _rounds(options.rounds, options.seed)
+    chosen = [each for each in rounds if (each.values[0] == TWINS) == is_twins]
+    metafunc.parametrize("shape,fault,step,dice", chosen)
 
 
 @pytest.fixture(scope="session")
@@ -43,10 +47,10 @@ def lanes(lab_root):
 
 
 @pytest.fixture
-def lane(lanes, lab_root, shape):
+def lane(lanes, lab_root, stock_bin, shape):
     """Rounds build on each other, until one fails."""
     if shape not in lanes:
-        lanes[shape] = Lane(lab_root, shape)
+        lanes[shape] = TwinLane(lab_root, stock_bin) if shape == TWINS else Lane(lab_root, shape)
     lane = lanes[shape]
     lane.is_sound = False
     yield lane

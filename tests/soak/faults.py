@@ -9,6 +9,9 @@ from pathlib import Path
 
 import psutil
 
+from lab import work
+from lab.daemon import write
+from lab.ports import taken_bus_ports
 from lab.waiting import until
 from tests.integration import support, watching
 
@@ -216,3 +219,36 @@ def own_key_replaced(round_):
     yield
     for name in names:
         os.replace(pki_dir / f"{name}.own", pki_dir / name)
+
+
+def _ends_as(round_, state):
+    until(lambda: round_.restart().is_over, "the restart to be over", 180, pause=0.2)
+    assert round_.restart().state == state, round_.restart().message
+
+
+@fault("idle")
+def pillar_slow(round_):
+    top = write(round_.master.pillar / "top.sls", "{% do salt['test.sleep'](12) %}")
+    config = {"minion_lifecycle": {"start_timeout": 8}, "luck": round_.dice.random()}
+    # Salt itself must wait for the pillar, which the lane's short timeout would prevent.
+    config["request_channel_timeout"] = 60
+    impatient = round_.minion.configure(config, "impatient.conf")
+    yield
+    _ends_as(round_, "done")
+    top.unlink()
+    impatient.unlink()
+
+
+@fault("idle")
+def bus_ports_taken(round_):
+    with taken_bus_ports() as config:
+        round_.minion.configure(config, "ports.conf")
+        yield
+        _ends_as(round_, "rolled_back")
+
+
+@fault("draining")
+def joined_with_force(round_):
+    round_.thaw()
+    work.ask_for_restart(round_.minion, force=True, drain_timeout=60, on_timeout="force")
+    yield

@@ -9,8 +9,9 @@ from lab import work
 from lab.daemon import write
 from lab.master import Master
 from lab.minion import DaemonizedMinion, Minion, SystemdMinion
-from lab.relay import Relay
+from lab.relay import relays_to
 from lab.supervisors import RunitMinion, SupervisordMinion
+from lab.twins import Twin
 from tests.integration import support
 
 SHAPES = {
@@ -30,6 +31,7 @@ CONFIG = {
     "request_channel_timeout": 10,
     "master_tries": -1,
 }
+TWINS = "twins"
 _numbers = itertools.count()
 
 
@@ -40,10 +42,7 @@ class Lane(contextlib.ExitStack):
         self.shape, self.master = shape, Master(lab_root / f"M{name}")
         self.callback(self.master.stop)
         self.master.start()
-        self.relays = [Relay(self.master.config[port]) for port in ("ret_port", "publish_port")]
-        for relay in self.relays:
-            self.callback(relay.close)
-        ports = {"master_port": self.relays[0].port, "publish_port": self.relays[1].port}
+        self.relays, ports = relays_to(self.master, self)
         self.minion = kind(lab_root / name, self.master, **options, **ports, **CONFIG)
         self.bystander = DaemonizedMinion(lab_root / f"B{name}", self.master, **CONFIG)
         self.records = support.records_of(self.minion)
@@ -67,3 +66,19 @@ class Lane(contextlib.ExitStack):
         with contextlib.suppress(Exception):
             tails.append(str(support.as_written(self.minion).restarts[-1].summary()))
         return "\n".join([*tails, *support.titles(self.minion)])
+
+
+class TwinLane(contextlib.ExitStack):
+    """A site with the engine and the watchdog, and one on stock Salt."""
+
+    def __init__(self, lab_root, stock_bin):
+        super().__init__()
+        name = f"{os.getpid()}x{next(_numbers)}"
+        self.twins = [
+            self.enter_context(Twin(lab_root / f"{letter}{name}", bin_dir, SystemdMinion))
+            for letter, bin_dir in (("ours", None), ("stock", stock_bin))
+        ]
+
+    def describe(self):
+        daemons = [daemon for twin in self.twins for daemon in (twin.minion, twin.master)]
+        return "\n".join(f"--- {each.root.name}\n{each.log()[-2500:]}" for each in daemons)

@@ -1,5 +1,6 @@
 import time
 
+from lab import twins
 from tests.soak.promises import PROMISES
 from tests.soak.round import Round
 
@@ -24,3 +25,10 @@ def test_round(lane, fault, step, dice, record_property):
     record_property("struck while", round_.struck_while)
     record_property("outcome", restart.state if restart else "unrecorded")
     lane.is_sound = True
+
+
+def test_twin_round(lane, fault, step, dice):
+    ours, stock = twins.meet(fault, lane.twins)
+    assert [way for way in stock if stock[way] and not ours[way]] == []
+    # Where stock Salt ends badly too, the next round begins with new sites.
+    lane.is_sound = ours["it takes jobs"] and stock["it takes jobs"]
