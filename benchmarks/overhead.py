@@ -11,10 +11,15 @@ from lab.site import Site
 PAIRS = 150
 
 
-def paired(first, second):
-    """Medians of two timings, taken in turn so that both meet the same machine."""
-    times = [(first(), second()) for _ in range(PAIRS)]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
+def paired(ours, stock):
+    """Our time and stock Salt's. The machine's speed drifts, so only neighbours are compared."""
+    pairs = []
+    for number in range(PAIRS):
+        # Whichever runs second meets what the first left running, so they take turns.
+        times = {each: each() for each in ((ours, stock) if number % 2 else (stock, ours))}
+        pairs.append((times[stock], times[ours] - times[stock]))
+    base, added = (statistics.median(column) for column in zip(*pairs, strict=True))
+    return base + added, base
 
 
 def overheads(site, stock_bin, our_bin):
