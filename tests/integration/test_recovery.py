@@ -12,6 +12,7 @@ from lab.daemon import write
 from lab.minion import DaemonizedMinion, Minion, SystemdMinion
 from lab.rebuild import SALT_LINE
 from lab.waiting import throughout, until
+from saltext_lifecycle.stock import instance, line
 from tests.integration import support, watching
 from tests.integration.watching import PULSING, QUICK, assert_left_alone, becomes, hears, reported
 
@@ -28,11 +29,11 @@ def master(own_master):
     return own_master(**PULSING)
 
 
-@pytest.fixture(scope="module", params=["zeromq", "tcp"])
+@pytest.fixture(scope="module", params=["zeromq", "tcp", *["ws"] * (SALT_LINE >= 3007)])
 def any_master(request, own_master):
     if request.param == "zeromq":
         return request.getfixturevalue("master")
-    return own_master(**PULSING, transport="tcp")
+    return own_master(**PULSING, transport=request.param)
 
 
 def answers(minion, seconds=10):
@@ -241,6 +242,30 @@ def test_a_deaf_minion_reconnects_in_place(any_master, make_minion, make_relay):
     assert answers(hears(minion))
     assert minion.main() == main
     throughout(lambda: not support.journal(minion).restarts, "no restart", 3)
+
+
+@pytest.mark.parametrize("any_master", ["tcp"], indirect=True)
+def test_a_slow_reconnect_loses_no_event(any_master, make_minion, make_relay):
+    requests, publishes = (make_relay(any_master.config[x]) for x in ("ret_port", "publish_port"))
+    ports = {"master_port": requests.port, "publish_port": publishes.port}
+    minion = hears(make_minion(to=any_master, **QUICK, **ports).start())
+    reported(minion, "healthy")
+    requests.delay = 0.3
+    publishes.silence()
+    reported(minion, "healthy", "deaf", "healthy")
+
+
+@pytest.mark.parametrize("any_master", ["tcp"], indirect=True)
+def test_no_reconnect_freezes_the_minion(any_master, make_minion):
+    """Salt's TCP client spins if it is closed just as it redials, so one try would prove little."""
+    minion = make_minion(to=any_master).start()
+    running = until(lambda: instance.published(support.records_of(minion)), "the hook")
+    address = ["127.0.0.1", any_master.config["publish_port"]]
+    for _ in range(20):
+        since = time.monotonic()
+        line.ask(running, "reconnect", master="127.0.0.1", address=address)
+        any_master.started(minion, since)
+        assert answers(minion)
 
 
 def test_a_minion_that_is_still_receiving_a_long_publish_is_not_deaf(

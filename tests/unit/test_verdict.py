@@ -194,5 +194,14 @@ def test_without_a_pulse_it_listens_ever_less_and_never_acts():
 def test_after_an_outage_events_wait_for_a_sign_that_the_master_knows_the_key():
     run = Run().live(60).live(1200, key="unreachable").live(1200)
     assert verdict.state_of(POLICY, run.memory, "a") == "healthy"
-    assert not verdict.takes_events(run.memory.masters["a"])
-    assert verdict.takes_events(run.live(120, pulses={"a": 60}).memory.masters["a"])
+    assert not verdict.takes_events(run.memory, "a")
+    assert verdict.takes_events(run.live(120, pulses={"a": 60}).memory, "a")
+
+
+def test_events_wait_until_a_reconnect_has_begun():
+    run = Run().live(60)
+    while not run.count("reconnect"):
+        assert verdict.takes_events(run.memory, "a")
+        run.live(5, witness=True)
+    assert not verdict.takes_events(run.memory, "a")
+    assert verdict.takes_events(run.live(5).memory, "a")

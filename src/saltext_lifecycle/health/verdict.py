@@ -15,6 +15,8 @@ LENIENCY = 10
 # In checks: between asks for a restart, after the first restart, and the most that this doubles to.
 RETRY_CHECKS, BACKOFF_CHECKS, LONGEST_BACKOFF_CHECKS = 5, 10, 360
 LONGEST_LISTEN_GAP_CHECKS = 60
+# Seconds for Salt to begin a reconnect, which may drop the requests that are on their way.
+RECONNECT_BEGINS_WITHIN = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +82,7 @@ class View:
     is_reachable: bool | None = None
     # After an outage the master may have other keys, and must be sent nothing until it shows life.
     takes_events: bool = False
+    events_at: float = 0.0
     attached: bool = False
     is_signed_in: bool = False
     named_at: float | None = None
@@ -147,9 +150,11 @@ def state_of(policy: Policy, memory: Memory, master: str) -> str:
     return "healthy" if view.attached else "unknown"
 
 
-def takes_events(view: View) -> bool:
+def takes_events(memory: Memory, master: str) -> bool:
     """An event is a request. One that a master refuses makes Salt sign in again."""
-    return view.is_signed_in and view.key == "healthy" and view.takes_events
+    view = memory.masters[master]
+    is_known = view.is_signed_in and view.key == "healthy" and view.takes_events
+    return is_known and memory.clock >= view.events_at
 
 
 def is_hearing_proven(memory: Memory, master: str) -> bool:
@@ -321,7 +326,7 @@ class _Judgement:
         view.misses += 1
         view.listen_at = clock + self.policy.reconnect_time * min(view.misses, LENIENCY)
         if view.misses == 1:
-            view.missed_at = clock
+            view.missed_at, view.events_at = clock, clock + RECONNECT_BEGINS_WITHIN
             return [Action("reconnect", seen.master)]
         if clock - view.missed_at < self.policy.reconnect_time:
             return []

@@ -92,8 +92,7 @@ class Watchdog:
 
     def _offer(self) -> dict[str, Any]:
         """Events wait for a master that takes them. One that rejects us must be sent nothing."""
-        views = self._memory.masters.items()
-        able = [master for master, view in views if verdict.takes_events(view)]
+        able = [each for each in self._memory.masters if verdict.takes_events(self._memory, each)]
         return {"events": self._health.outbox if able else [], "masters": able}
 
     def _observe(self, seen: Observation) -> None:
@@ -150,7 +149,9 @@ class Watchdog:
             deadline = time.monotonic() + action.seconds + PROBE_TIMEOUT
             self._probes[action.master] = _Probe(process, action.kind == "listen", deadline)
         elif action.kind == "reconnect":
-            self._tell_hook("reconnect", address=self._addresses[action.master])
+            self._tell_hook(
+                "reconnect", master=action.master, address=self._addresses[action.master]
+            )
         elif action.kind == "exit":
             self._tell_hook("exit_rejected")
         elif not self._recovery or self._recovery.returncode is not None:

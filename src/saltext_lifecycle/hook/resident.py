@@ -199,8 +199,8 @@ class Resident(threading.Thread):
             "sent": self.warden.sent,
         }
 
-    def _reconnect(self, address: list[Any]) -> None:
+    def _reconnect(self, master: str, address: list[Any]) -> None:
         log.warning(
             "minion_lifecycle: reconnecting to %s:%s, whose publishes do not arrive", *address
         )
-        network.hang_up(*address)
+        self.process.reconnect(master, *address)

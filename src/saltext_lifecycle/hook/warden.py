@@ -128,7 +128,9 @@ class Warden:
 
     def take_events(self, recipients: list[str] | None = None) -> list[dict[str, Any]]:
         """Called on the event loop, so it never waits."""
-        if not self._lock.acquire(blocking=False):
+        connected = self._process.masters.can_send()
+        can_send = connected if recipients is None else connected.intersection(recipients)
+        if not can_send or not self._lock.acquire(blocking=False):
             return []
         events: list[dict[str, Any]] = []
         if recipients == self._recipients:

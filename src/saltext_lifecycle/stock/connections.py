@@ -55,6 +55,10 @@ class Connections:
     def attached(self) -> dict[str, bool]:
         return {master: minion is not None for master, minion in self.by_master().items()}
 
+    def can_send(self) -> set[str]:
+        """While Salt reconnects to a master, it drops the events that it is given."""
+        return {master for master, minion in self._in_use().items() if minion.req_channel}
+
     def signing_in(self) -> list[str]:
         """The masters that Salt itself is trying to sign in to. One more try changes nothing."""
         in_use = self._in_use()

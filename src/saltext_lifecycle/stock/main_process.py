@@ -20,7 +20,7 @@ from saltext_lifecycle import system
 from saltext_lifecycle.processes import end, identify, wait_for
 from saltext_lifecycle.stock import job_process
 from saltext_lifecycle.stock.connections import Connections, uses_one_at_a_time
-from saltext_lifecycle.stock.network import accepts_connections
+from saltext_lifecycle.stock.network import accepts_connections, hang_up
 
 # A loop that takes longer is busy with something other than a fork.
 _TURN_WITHIN = 1.0
@@ -177,6 +177,16 @@ class MainProcess:
             "reconnect_time": redial + float(config["acceptance_wait_time"] or 0),
             "one_at_a_time": uses_one_at_a_time(config),
         }
+
+    def reconnect(self, master: str, host: str, port: int) -> None:
+        """Have Salt replace its connection to a master's publish port."""
+        minion = self.masters.by_master().get(master)
+        if minion and minion.pub_channel.transport.ttype != "zeromq":
+            # Since 3007, these transports can spin for ever on a socket that closes under them.
+            self.on_loop(minion.pub_channel.disconnect_callback)
+        else:
+            # ZeroMQ redials by itself. Salt's own reconnect would end the minion if it failed.
+            hang_up(host, port)
 
     def outwait_job_threads(self, seconds: float) -> float:
         """No gate holds back a job that is a thread, so one may have begun since the drain.

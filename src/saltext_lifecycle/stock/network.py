@@ -50,10 +50,7 @@ def _own_sockets_to(host: str, port: int) -> Iterator[socket.socket]:
 
 
 def hang_up(host: str, port: int) -> None:
-    """Drop this process's connections to an address. Salt's transports then redial by themselves.
-
-    Salt's `__master_disconnected` event would do too, but it ends the minion if redialling fails.
-    """
+    """Drop this process's connections to an address."""
     for connection in _own_sockets_to(host, port):
         with contextlib.suppress(OSError):
             connection.shutdown(socket.SHUT_RDWR)
