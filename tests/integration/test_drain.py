@@ -58,6 +58,31 @@ def test_a_return_that_comes_while_the_minion_redials_is_not_lost(master, make_m
     assert work.outcome(minion, restart_id)["state"] == "done"
 
 
+def test_a_redial_while_the_drain_asks_the_master_loses_no_return(master, make_minion, make_relay):
+    """Salt 3008 cancels the request that is on its way when it redials."""
+    relays = [make_relay(master.config[port]) for port in ("ret_port", "publish_port")]
+    ports = {"master_port": relays[0].port, "publish_port": relays[1].port}
+    minion = make_minion(**ports, master_tries=-1).start()
+    first, second = work.Chore(minion).publish(), work.Chore(minion).publish()
+    restart_id = work.ask_for_restart(minion)
+    support.awaited(minion, second.jid)
+
+    # A slow return makes the drain ask whether the master has it, in three round trips.
+    relays[0].delay = 0.4
+    first.finish()
+    assert first.result() == "finished"
+    time.sleep(1)
+    relays[0].silence()
+    relays[0].delay = 0
+    second.finish()
+    time.sleep(0.5)
+    relays[1].cut()
+    relays[1].is_cut = False
+
+    assert second.result() == "finished"
+    assert work.outcome(minion, restart_id)["state"] == "done"
+
+
 def test_a_scheduled_job_is_waited_for_and_its_return_delivered(master, make_minion, make_relay):
     relay = make_relay(master.config["ret_port"])
     minion = make_minion(master_port=relay.port)

@@ -122,6 +122,10 @@ class MainProcess:
     ) -> "concurrent.futures.Future[bool]":
         answered: concurrent.futures.Future[bool] = concurrent.futures.Future()
 
+        def note_answer(request: Any) -> None:
+            # Salt 3008 cancels the request that is on its way when it redials.
+            answered.set_result(not request.cancelled() and not request.exception())
+
         def send() -> None:
             try:
                 load = {"cmd": "_minion_event", "id": minion.opts["id"], "tok": minion.tok}
@@ -129,7 +133,7 @@ class MainProcess:
                 request = minion.req_channel.send(load | content, timeout=timeout, tries=tries)
                 if not hasattr(request, "add_done_callback"):
                     request = minion.io_loop.create_task(request)
-                request.add_done_callback(lambda done: answered.set_result(not done.exception()))
+                request.add_done_callback(note_answer)
             except Exception:
                 answered.set_result(False)
 
