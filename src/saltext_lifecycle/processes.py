@@ -27,8 +27,11 @@ def _boot_id() -> str:
 
 
 def _birth(pid: int) -> str | None:
-    """When the process was created, or None if it is gone or a zombie."""
-    with contextlib.suppress(OSError, psutil.Error):
+    """When the process was created, or None if it is gone, hidden or a zombie.
+
+    Raises OSError if we cannot look, as when we are out of file descriptors.
+    """
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError, psutil.Error):
         if psutil.LINUX:
             # psutil's creation time moves when the clock is stepped. Ticks since boot do not.
             fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
@@ -59,11 +62,14 @@ class ProcessId:
         return me
 
     def alive(self) -> bool:
-        return _birth(self.pid) == self.born
+        """True until it is seen to have gone."""
+        with contextlib.suppress(OSError):
+            return _birth(self.pid) == self.born
+        return True
 
     def _ask(self, question: Callable[[psutil.Process], T], otherwise: T) -> T:
-        with contextlib.suppress(psutil.Error):
-            if self.alive():
+        with contextlib.suppress(OSError, psutil.Error):
+            if _birth(self.pid) == self.born:
                 return question(psutil.Process(self.pid))
         return otherwise
 

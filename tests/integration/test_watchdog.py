@@ -2,7 +2,9 @@
 
 import shutil
 import signal
+import time
 
+import psutil
 import pytest
 
 from lab import work
@@ -187,6 +189,20 @@ def test_there_is_always_exactly_one_and_it_announces_each_start_once(make_minio
     until(lambda: len(starts()) == 2, "the second start event")
     throughout(lambda: len(watching.watchdogs(minion)) == 1 and len(starts()) == 2, "one", 2)
     assert watching.watchdogs(minion)[0].uids() == minion.main().uids()
+
+
+def test_a_minion_that_runs_out_of_descriptors_keeps_its_one_watchdog(make_minion):
+    minion = admitted(make_minion(**QUICK))
+    count_is(minion, 1)
+    main, before = minion.main(), watching.watchdogs(minion)
+    limits = main.rlimit(psutil.RLIMIT_NOFILE)
+
+    main.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))
+    time.sleep(3)  # Longer than the hook takes to look at its watchdog again.
+    main.rlimit(psutil.RLIMIT_NOFILE, limits)
+
+    throughout(lambda: watching.watchdogs(minion) == before, "the same watchdog", 8)
+    assert "the watchdog died" not in minion.log()
 
 
 @pytest.mark.parametrize(

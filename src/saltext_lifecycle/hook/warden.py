@@ -82,8 +82,7 @@ class Warden:
                 self._remembered.unlink()
 
     def _dismiss(self) -> None:
-        if self._watchdog:
-            end([self._watchdog], 2)
+        if self._watchdog and end([self._watchdog], 2):
             system.reap(self._watchdog.pid)
             self._watchdog = None
 
