@@ -8,6 +8,7 @@ from lab.master import Master
 from lab.minion import Minion
 from lab.relay import relays_to
 from lab.waiting import until
+from saltext_lifecycle.health import findings
 
 CHECK = 3
 # Longer than it takes to be found frozen or deaf, and well short of ten checks.
@@ -59,11 +60,19 @@ class Twin(contextlib.ExitStack):
 
     def get_ready(self):
         assert self.answers()
+        until(self._is_idle, "the events of the last fault to be sent")
         self.master.call(self.minion, "mine.send", "sent_once", mine_function="test.ping")
         until(self._has_its_mine, "the mine")
         self._main, self._began = self.minion.main(), time.monotonic()
         while self._marks:
             self._marks.pop().unlink(missing_ok=True)
+
+    def _is_idle(self):
+        folders = self.minion.pki_dir.glob("minion_lifecycle/*/")
+        return all(
+            not health.outbox and all(each.state == "healthy" for each in health.masters.values())
+            for health in map(findings.read, folders)
+        )
 
     def _has_its_mine(self):
         return "sent_once" in rebuild.mine(self.master, self.minion.id)
