@@ -17,7 +17,9 @@ DEFAULT_LINE = list(SALT)[-1]
 # It keeps the pillar cache in another bank.
 NEWEST = "3008.7"
 SYSTEM_PYTHON = "/usr/bin/python3"
-each_line = nox.parametrize("line", list(SALT), ids=list(SALT))
+# The older lines run on the Python that their packages ship, and the rest on the one that runs nox.
+LINES = [nox.param(None if line == DEFAULT_LINE else "3.11", line, id=line) for line in SALT]
+each_line = nox.parametrize("python, line", LINES)
 
 
 def install(session, line=DEFAULT_LINE, extra="tests"):
@@ -72,7 +74,7 @@ def long(session):
 
 
 @nox.session
-@nox.parametrize("line", list(SALT)[:-1], ids=list(SALT)[:-1])
+@nox.parametrize("python, line", LINES[:-1])
 def older(session, line):
     """The tests that depend on the Salt version, on the older lines."""
     install(session, line)

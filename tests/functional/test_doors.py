@@ -1,5 +1,7 @@
 """What Salt's loader sees."""
 
+import inspect
+
 import pytest
 import salt.payload
 from salt.exceptions import CommandExecutionError
@@ -15,7 +17,7 @@ def test_every_function_has_an_example_and_a_signature_that_serialises(loaders):
     for name, doc in docs.items():
         assert name in doc.partition("CLI Example:")[2]
         for argument in signatures[name]["args"] or []:
-            assert f"\n    {argument}\n" in doc
+            assert argument in inspect.cleandoc(doc).splitlines()
     assert salt.payload.loads(salt.payload.dumps(signatures)).keys() == docs.keys()
 
 
