@@ -97,6 +97,16 @@ class Master(Daemon):
     def event(self, tag, since=0, seconds=60):
         return until(lambda: self.seen(tag, since), f"the event {tag}", seconds)[0]
 
+    def accept(self, minion, folder="minions_pre"):
+        """Accept the key of a minion that keeps signing in.
+
+        On 3008 `salt-key -a` removes the key and then writes it. A sign-in between the two
+        makes it pending again, even after salt-key has ended. A rename has no such gap.
+        """
+        key = self.pki_dir / folder / minion.id
+        until(lambda: key.exists() and key.read_text(), f"the key in {folder}")
+        key.rename(self.pki_dir / "minions" / minion.id)
+
     def publish(self, minion, function, /, *args, **kwargs):
         """Start a job and return its id."""
         return self.client.cmd_async([minion.id], function, args, tgt_type="list", kwarg=kwargs)

@@ -138,7 +138,7 @@ def test_rejected_retry_keeps_a_rejected_minion_trying(master, make_minion):
     minion.launch()
     until(lambda: minion.log().count("has rejected") >= 2, "a second attempt")
     since = time.monotonic()
-    master.cli("salt-key", "-y", "--include-rejected", "-a", minion.id)
+    master.accept(minion, "minions_rejected")
     assert master.started(minion, since)
 
 

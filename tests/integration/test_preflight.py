@@ -176,7 +176,7 @@ def test_a_new_master_may_leave_the_key_pending(master, make_master, make_minion
 
     restart_id = minion.local("minion_lifecycle.restart")["restart_id"]
     until(lambda: support.journal(minion).get(restart_id).is_over, "the restart to end", 90)
-    new_master.cli("salt-key", "-y", "-a", minion.id)
+    new_master.accept(minion)
 
     minion.master = new_master
     assert work.outcome(minion, restart_id)["state"] == "done"

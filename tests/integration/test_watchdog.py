@@ -25,19 +25,9 @@ def master(own_master):
     return own_master(auto_accept=False, rotate_aes_key=False)
 
 
-def accept(minion):
-    # A sign-in while salt-key moves the key can make it pending again.
-    def is_accepted():
-        minion.master.cli("salt-key", "-y", "-a", minion.id)
-        return (minion.master.pki_dir / "minions" / minion.id).exists()
-
-    until((minion.master.pki_dir / "minions_pre" / minion.id).exists, "the key to be pending")
-    until(is_accepted, "the key to be accepted")
-
-
 def admitted(minion):
     minion.launch()
-    accept(minion)
+    minion.master.accept(minion)
     minion.master.started(minion)
     becomes(minion, "healthy")
     return minion
@@ -56,7 +46,7 @@ def test_a_minion_that_never_got_in_is_explained_and_reports_it_later(master, ma
     assert "has not accepted this minion's key. Accept" in " ".join(run.stdout.split())
     assert_left_alone(minion, minion.main(), 4)
 
-    accept(minion)
+    master.accept(minion)
 
     until(lambda: any(each["state"] == "healthy" for each in watching.events(minion)), "the event")
     first, *_, last = watching.events(minion)
@@ -143,7 +133,7 @@ def test_an_outage_and_then_a_removed_engine_restart_nobody(make_master, make_mi
 def test_beacons_add_arms_it_and_beacons_delete_disarms_it(master, make_minion):
     minion = make_minion(**UNARMED)
     minion.launch()
-    accept(minion)
+    master.accept(minion)
     master.started(minion)
     assert watching.watchdogs(minion) == []
     refused = master.call(minion, "beacons.add", "key_health", [{"observe_onyl": True}])
@@ -165,7 +155,7 @@ def test_pillar_arms_it_even_for_a_start_without_pillar(master, make_minion):
     master.cli("salt-key", "-y", "-d", minion.id)
     minion.launch()
     becomes(minion, "pending")
-    accept(minion)
+    master.accept(minion)
     becomes(minion, "healthy")
 
     pillar.unlink()
