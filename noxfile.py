@@ -90,7 +90,8 @@ def newest(session):
     session.install(
         "--compile-bytecode", "--override", overrides, f"salt=={NEWEST}", "-e", ".[tests]"
     )
-    session.posargs.extend(["tests/functional", "tests/integration/test_id_reuse.py"])
+    id_reuse = ["tests/integration/test_id_reuse.py", "tests/integration/test_identity_runners.py"]
+    session.posargs.extend(["tests/functional", *id_reuse])
     pytest(session, "not slow and not long")
 
 

@@ -97,15 +97,22 @@ class Master(Daemon):
     def event(self, tag, since=0, seconds=60):
         return until(lambda: self.seen(tag, since), f"the event {tag}", seconds)[0]
 
+    def key_file(self, minion, folder="minions"):
+        return self.pki_dir / folder / minion.id
+
+    def await_key(self, minion, folder):
+        """The key's file in that folder, once the master has written it."""
+        key = self.key_file(minion, folder)
+        until(lambda: key.exists() and key.read_text(), f"the key in {folder}")
+        return key
+
     def accept(self, minion, folder="minions_pre"):
         """Accept the key of a minion that keeps signing in.
 
         On 3008 `salt-key -a` removes the key and then writes it. A sign-in between the two
         makes it pending again, even after salt-key has ended. A rename has no such gap.
         """
-        key = self.pki_dir / folder / minion.id
-        until(lambda: key.exists() and key.read_text(), f"the key in {folder}")
-        key.rename(self.pki_dir / "minions" / minion.id)
+        self.await_key(minion, folder).rename(self.key_file(minion))
 
     def publish(self, minion, function, /, *args, **kwargs):
         """Start a job and return its id."""

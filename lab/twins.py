@@ -33,7 +33,7 @@ class Twin(contextlib.ExitStack):
         self.minion = kind(root, self.master, **ports, **_MINION, **minion)
         self.callback(self.minion.stop)
         self.minion.start()
-        self.key_file = self.master.pki_dir / "minions" / self.minion.id
+        self.key_file = self.master.key_file(self.minion)
         self._marks = []
 
     def publish_a_job(self):

@@ -23,7 +23,7 @@ def _key_put_back(twin):
     draft.write_text(pem)
     draft.replace(twin.key_file)
     for folder in ("minions_pre", "minions_rejected", "minions_denied"):
-        (twin.master.pki_dir / folder / twin.minion.id).unlink(missing_ok=True)
+        twin.master.key_file(twin.minion, folder).unlink(missing_ok=True)
 
 
 @fault

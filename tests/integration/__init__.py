@@ -1,3 +1,5 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.integration.support", "tests.integration.watching")
+pytest.register_assert_rewrite(
+    "tests.integration.rebuilding", "tests.integration.support", "tests.integration.watching"
+)

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from lab import rebuild
 from lab.master import Master
 from lab.minion import Minion, SystemdMinion
 from lab.relay import Relay
+from tests.integration.rebuilding import CACHING, DOCUMENTED
 from tests.needs import lacks
 
 _numbers = itertools.count()
@@ -38,6 +40,18 @@ def own_master(lab_root):
             return master.start()
 
         yield start
+
+
+@pytest.fixture(scope="module")
+def stock(own_master):
+    """A master that caches pillars, without the engine."""
+    return rebuild.serve_secrets(own_master(**CACHING))
+
+
+@pytest.fixture(scope="module")
+def ours(own_master):
+    """The same as `stock`, with the engine."""
+    return rebuild.serve_secrets(own_master(**DOCUMENTED))
 
 
 @pytest.fixture
@@ -74,6 +88,19 @@ def make_minion(request, lab_root, daemons):
         to = to or request.getfixturevalue("master")
         daemons.append(kind(_new_root(lab_root, "m"), to, **config))
         return daemons[-1]
+
+    return make
+
+
+@pytest.fixture
+def build(make_minion):
+    """Machines under an id that is this test's own."""
+    minion_id = f"web{next(_numbers)}"
+
+    def make(master, role, **config):
+        return make_minion(
+            rebuild.Machine, to=master, **{**rebuild.machine_config(minion_id, role), **config}
+        )
 
     return make
 

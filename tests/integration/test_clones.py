@@ -49,7 +49,7 @@ def test_new_key_under_the_same_id_drops_the_caches(make_minion, master):
     minion.stop()
     fetched = write(minion.cache_dir / "files/base/secret.sls", "old")
     shutil.rmtree(minion.pki_dir)
-    (master.pki_dir / "minions" / minion.id).unlink()
+    master.key_file(minion).unlink()
     minion.start()
     assert not fetched.exists()
 

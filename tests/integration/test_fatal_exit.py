@@ -112,7 +112,7 @@ def test_an_idle_minion_is_made_to_notice_and_reports_it_afterwards(master, make
 def test_an_idle_minion_whose_id_is_given_to_another_key_exits(master, make_minion):
     minion = make_minion(**QUICK).start()
     watching.reported(minion, "healthy")
-    shutil.copy(master.pki_dir / "master.pub", master.pki_dir / "minions" / minion.id)
+    shutil.copy(master.pki_dir / "master.pub", master.key_file(minion))
     assert_exits(minion, 77, exit_begun(minion))
 
 

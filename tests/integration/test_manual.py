@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 from lab import work
-from lab.waiting import until
 from tests import manual
 from tests.integration import support
 
@@ -47,7 +46,7 @@ def test_the_cloud_init_recipe_lets_a_rebuilt_machine_in(make_master, make_minio
     make_minion(to=master, id=config["id"]).start().stop()
     rebuilt = make_minion(to=master, **config)
     rebuilt.launch()
-    until((master.pki_dir / "minions_denied" / rebuilt.id).exists, "the new key to be denied")
+    master.await_key(rebuilt, "minions_denied")
     master.events.clear()
 
     ran = master.cli(

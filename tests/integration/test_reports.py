@@ -120,7 +120,7 @@ def test_a_master_that_refuses_the_protocol_is_no_network_fault(make_master, mak
 
 def test_status_signs_in_for_neither_a_connected_minion_nor_a_stopped_one(make_minion):
     minion = make_minion().start()
-    (minion.master.pki_dir / "minions" / minion.id).unlink()
+    minion.master.key_file(minion).unlink()
     assert local_status(minion)[0] == 0
     minion.stop()
     assert local_status(minion)[0] == 2

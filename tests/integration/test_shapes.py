@@ -217,7 +217,7 @@ def test_the_watchdog_and_the_rejected_exit_with_two_masters(two_masters, make_m
         minion = failing_over(make_minion, first, other).start()
         watching.becomes(minion, "standby", other)
         assert not list(second.pki_dir.glob("minions*/*")), "no sign-in to a standby"
-        shutil.copy(first.pki_dir / "minions" / minion.id, second.pki_dir / "minions")
+        shutil.copy(first.key_file(minion), second.pki_dir / "minions")
     else:
         minion = make_minion(to=first, master=["127.0.0.1", other], **QUICK).start()
         second.started(minion)

@@ -183,8 +183,8 @@ def link_cut(round_):
 
 @contextlib.contextmanager
 def _key_withdrawn(round_, to):
-    accepted = round_.master.pki_dir / "minions" / round_.minion.id
-    moved, copy = round_.master.pki_dir / to / round_.minion.id, round_.master.pki_dir / "copy"
+    accepted = round_.master.key_file(round_.minion)
+    moved, copy = round_.master.key_file(round_.minion, to), round_.master.pki_dir / "copy"
     shutil.copy(accepted, copy)
     round_.excuse_event()
     if round_.struck_while in ("requested", "draining"):
