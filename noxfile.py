@@ -18,7 +18,8 @@ DEFAULT_LINE = list(SALT)[-1]
 NEWEST = "3008.7"
 SYSTEM_PYTHON = "/usr/bin/python3"
 # The older lines run on the Python that their packages ship, and the rest on the one that runs nox.
-LINES = [nox.param(None if line == DEFAULT_LINE else "3.11", line, id=line) for line in SALT]
+OLD_PYTHON = "3.11"
+LINES = [nox.param(None if line == DEFAULT_LINE else OLD_PYTHON, line, id=line) for line in SALT]
 each_line = nox.parametrize("python, line", LINES)
 
 
@@ -100,10 +101,13 @@ def newest(session):
 def slow(session, line):
     """The endurance runs, the rarer variants, and a real upgrade from the oldest Salt."""
     install(session, line)
-    session.install("pip")
+    session.install("pip", "uv")
+    # The upgrade begins on the oldest Salt, which does not run on the newest Python.
+    found = session.run("uv", "python", "find", "--system", OLD_PYTHON, silent=True)
+    python = session.env["LAB_WHEELS_PYTHON"] = found.strip()
     wheels = session.env["LAB_WHEELS"] = str(session.cache_dir.resolve() / "wheels")
     for version in (SALT["3006"], SALT[DEFAULT_LINE]):
-        session.run("pip", "wheel", "-q", "-w", wheels, f"salt=={version}", ".")
+        session.run("pip", "--python", python, "wheel", "-q", "-w", wheels, f"salt=={version}", ".")
     with other_installations(session):
         pytest(session, "slow")
 

@@ -1,8 +1,8 @@
 """The restart completes although the run that asked for it replaced the software."""
 
+import os
 import shutil
 import subprocess
-import sys
 
 import pytest
 import yaml
@@ -39,7 +39,7 @@ def assert_whole_return_then_restart(minion, states):
 @pytest.mark.slow
 @pytest.mark.parametrize(("old", "new"), [("3006.29", "3008.4")])
 def test_a_state_upgrades_salt_with_pip(master, make_minion, tmp_path, wheels, old, new):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
+    subprocess.run([os.environ["LAB_WHEELS_PYTHON"], "-m", "venv", tmp_path], check=True)
     install = [str(tmp_path / "bin/pip"), "install", "-q", "--no-index", f"--find-links={wheels}"]
     subprocess.run([*install, f"salt=={old}", "saltext-lifecycle"], check=True)
     minion = make_minion(SystemdMinion, bin_dir=tmp_path / "bin")
