@@ -21,7 +21,7 @@ def keep(records: Path) -> Path | None:
     target = copies / saltext_lifecycle.IMPORTED_STAMP / _INSTALLED.name
     with contextlib.suppress(OSError):
         if not target.exists() and _is_installed():
-            copies.mkdir(mode=0o700, exist_ok=True)
+            system.make_private_folder(copies)
             draft = copies / f".{os.getpid()}"
             shutil.copytree(_INSTALLED, draft / _INSTALLED.name, dirs_exist_ok=True)
             draft.rename(target.parent)

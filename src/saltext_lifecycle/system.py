@@ -101,7 +101,10 @@ else:
         os.lchown(path, uid, gid)
 
     def make_private_folder(folder: Path) -> None:
-        folder.mkdir(mode=0o700, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(mode=0o700)
+            # Another thread may be in Salt's `set_umask(0o177)`, which would lock the owner out.
+            folder.chmod(0o700)
 
     def despite_sharing(action: Callable[[], T]) -> T:
         return action()

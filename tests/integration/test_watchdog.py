@@ -3,6 +3,7 @@
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -31,6 +32,10 @@ def admitted(minion):
     minion.master.started(minion)
     becomes(minion, "healthy")
     return minion
+
+
+def umask_of(process):
+    return Path(f"/proc/{process.pid}/status").read_text().partition("Umask:")[2].split()[0]
 
 
 def count_is(minion, count):
@@ -111,7 +116,9 @@ def test_a_changed_master_key_is_reported_and_never_trusted(make_master, make_mi
 @pytest.mark.long
 def test_an_outage_and_then_a_removed_engine_restart_nobody(make_master, make_minion):
     master = make_master(**PULSING).start()
-    minion = watching.hears(make_minion(to=master, **QUICK).start())
+    # After an outage Salt 3007 looks for this port every second, and reconnects if it is not used.
+    port = master.config["publish_port"]
+    minion = watching.hears(make_minion(to=master, publish_port=port, **QUICK).start())
     main = minion.main()
     reported(minion, "healthy")
     assert not master.seen("salt/job/"), "a pulse is no job"
@@ -193,6 +200,24 @@ def test_a_minion_that_runs_out_of_descriptors_keeps_its_one_watchdog(make_minio
 
     throughout(lambda: watching.watchdogs(minion) == before, "the same watchdog", 8)
     assert "the watchdog died" not in minion.log()
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="it reads /proc")
+def test_salt_s_brief_umask_reaches_neither_the_records_nor_the_watchdog(make_minion):
+    minion = make_minion(**QUICK)
+    # Salt has this one while it binds a socket. Here it lasts, so that the hook is sure to meet it.
+    spring = watching.with_a_trap(minion, "os.umask(0o177)")
+    main, records = admitted(minion).main(), support.records_of(minion)
+    (old,), usual = watching.watchdogs(minion), umask_of(main)
+    spring()
+    until(lambda: umask_of(main) == "0177", "the trap")
+
+    old.kill()
+    records.parent.rename(minion.root / "old-records")
+
+    becomes(minion, "healthy")
+    assert {folder.stat().st_mode & 0o777 for folder in (records, records.parent)} == {0o700}
+    assert umask_of(psutil.Process(watching.health(minion).watchdog.pid)) == usual
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -28,7 +29,9 @@ KEEN_FOR = 3.0
 PROBE_TIMEOUT = 60.0
 
 
-def main(records: str, policy: str, *masters: str) -> None:
+def main(records: str, policy: str, umask: str, *masters: str) -> None:
+    # The inherited one may be what Salt had set for a moment. A minion that we start gets ours.
+    os.umask(int(umask, 8))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     if minion := instance.published(Path(records)):
         watchdog = Watchdog(minion, store.build(Policy, json.loads(policy)), list(masters))

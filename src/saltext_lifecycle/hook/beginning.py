@@ -19,5 +19,7 @@ class Beginning:
         )
         self.main, self.cwd = ProcessId.current(), cwd
         self.environment, self.as_root = dict(os.environ), system.is_root()
+        self.umask = os.umask(0o077)  # Setting it is the only portable way to read it.
+        os.umask(self.umask)
         self.files = files = None if late else ConfigFiles(opts["conf_file"], opts["id"])
         self.config = SavedConfig.of(self.main, files.patterns, files.contents) if files else None

@@ -47,7 +47,7 @@ class Resident(threading.Thread):
         )
         self.environment, self._began_as_root = beginning.environment, beginning.as_root
         self._orphans = Orphans.adopt(self.instance)
-        self.warden = Warden(process, self.instance, opts, self.environment)
+        self.warden = Warden(process, self.instance, opts, self.environment, beginning.umask)
         self._turns, self._turn_is_due, self._tuned_in_for = 0, False, 0.0
         self._is_exiting = self._has_reported = self._has_saved_config = False
         self._announced_as: tuple[int, ...] | None = None

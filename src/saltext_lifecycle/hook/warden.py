@@ -7,8 +7,8 @@ import threading
 import time
 from typing import Any
 
-from saltext_lifecycle import system
-from saltext_lifecycle.errors import BadInput
+from saltext_lifecycle import store, system
+from saltext_lifecycle.errors import BadInput, StoreError
 from saltext_lifecycle.health import beacon_config
 from saltext_lifecycle.processes import ProcessId, end, our_command
 from saltext_lifecycle.settings import Settings
@@ -26,9 +26,15 @@ _BEACON_OVERDUE = 5.0
 
 class Warden:
     def __init__(
-        self, process: MainProcess, minion: Instance, opts: dict[str, Any], env: dict[str, str]
+        self,
+        process: MainProcess,
+        minion: Instance,
+        opts: dict[str, Any],
+        env: dict[str, str],
+        umask: int,
     ) -> None:
         self._process, self._minion, self._opts, self._environment = process, minion, opts, env
+        self._umask = umask
         self._lock = threading.RLock()
         self._config: list[Any] | None = None
         self._watchdog: ProcessId | None = None
@@ -74,10 +80,9 @@ class Warden:
         return []
 
     def _remember(self, config: list[Any]) -> None:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, StoreError):
             if config:
-                self._remembered.touch(0o600)
-                self._remembered.write_text(json.dumps(config, default=str))
+                store.write_bytes(self._remembered, json.dumps(config, default=str).encode())
             else:
                 self._remembered.unlink()
 
@@ -97,7 +102,7 @@ class Warden:
         policy["rejected_retry"] = bool(self._opts["rejected_retry"])
         python, _ = launcher.split(self._minion.command)
         masters = self._process.masters.attached()
-        arguments = [self._minion.profile.records, json.dumps(policy), *masters]
+        arguments = [self._minion.profile.records, json.dumps(policy), f"{self._umask:o}", *masters]
         command = our_command(python, "watchdog", *arguments)
         self._spawned_at = time.monotonic()
         try:
