@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -205,3 +206,28 @@ def test_events_wait_until_a_reconnect_has_begun():
         run.live(5, witness=True)
     assert not verdict.takes_events(run.memory, "a")
     assert verdict.takes_events(run.live(5).memory, "a")
+
+
+@pytest.mark.parametrize(
+    ("before", "answer", "pulses"),
+    [
+        ({"signing_in": ["a"]}, "unreachable", {}),
+        ({"signing_in": ["a"]}, "pending", {}),
+        ({"signing_in": ["a"], "named_by": ["a"]}, "rejected", {}),
+        ({}, "unreachable", {"a": 60}),
+    ],
+)
+def test_a_probe_that_began_before_the_minion_got_through_is_repeated(before, answer, pulses):
+    run = Run(dataclasses.replace(POLICY, rejected_retry=True)).live(60)
+    run.live(1200, key=answer, **before)
+    assert verdict.state_of(POLICY, run.memory, "a") == answer
+    while not run.see(Look(5, "turning", {"a": True}, {}, **before)):
+        pass
+    run.see(Look(1, "turning", {"a": True}, pulses))
+
+    run.see(Asked("a", answer))
+
+    assert verdict.state_of(POLICY, run.memory, "a") == "healthy"
+    assert [each.kind for each in run.see(Look(1, "turning", {"a": True}, {}))] == ["ask"]
+    run.see(Asked("a", answer))
+    assert verdict.state_of(POLICY, run.memory, "a") == answer

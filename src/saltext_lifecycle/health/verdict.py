@@ -97,6 +97,8 @@ class View:
     listen_at: float = 0.0
     listen_gap: float = 0.0
     probing: bool = False
+    # The minion got through to the master during the probe, whose answer may be older than that.
+    is_probe_outdated: bool = False
 
 
 @dataclasses.dataclass
@@ -209,7 +211,7 @@ class _Judgement:
             self.memory.stalled += look.elapsed / LENIENCY
 
     def _update(self, master: str, view: View, attached: bool) -> None:
-        look, clock = self.memory.look, self.memory.clock
+        look, clock, before = self.memory.look, self.memory.clock, (view.key, view.is_reachable)
         pulse, is_signed_in = look.pulses.get(master), attached and master not in look.signing_in
         has_signed_in = is_signed_in and not view.is_signed_in
         if has_signed_in:
@@ -226,6 +228,7 @@ class _Judgement:
         is_heard = bool(pulse or (look.job_heard and only_source))
         if is_heard:
             view.heard_at, view.is_reachable, view.takes_events = clock, True, True
+        view.is_probe_outdated |= view.probing and (view.key, view.is_reachable) != before
         view.pulse_interval = pulse or view.pulse_interval
         # Late enough for the next pulse to be overdue, early enough to catch the one after.
         overdue_at = clock + view.pulse_interval * (1.2 + look.luck / 3)
@@ -291,10 +294,15 @@ class _Judgement:
 
     def asked(self, seen: Asked) -> list[Action]:
         memory, views = self.memory, self.memory.masters
-        views[seen.master].probing = False
+        probed = views[seen.master]
+        is_outdated = probed.is_probe_outdated
+        probed.probing = probed.is_probe_outdated = False
         if memory.look.own_key_changed:
             return []  # The master may have been asked about a key that the minion does not use.
-        self._note_answer(views[seen.master], seen.key)
+        if is_outdated and seen.key not in ("healthy", "reachable"):
+            probed.ask_at = memory.clock
+            return []
+        self._note_answer(probed, seen.key)
         if self.policy.rejected_retry or seen.key != "rejected":
             return []
         standbys = [m for m, view in views.items() if _on_standby(self.policy, memory, view)]
