@@ -85,7 +85,7 @@ class Master(Daemon):
         until(path.exists, "the master's event bus")
         with Bus(str(path), "", "", False).listen() as bus:
             listening.set()
-            while not self._stopping.is_set():
+            while not (self._stopping.is_set() or bus.has_ended):
                 for tag, data in bus.events(0.1):
                     data = salt.payload.loads(data, encoding="utf-8")
                     self.events.append(Event(tag, data, time.monotonic()))
