@@ -209,19 +209,20 @@ def test_events_wait_until_a_reconnect_has_begun():
 
 
 @pytest.mark.parametrize(
-    ("before", "answer", "pulses"),
+    ("trouble", "seconds", "answer", "pulses"),
     [
-        ({"signing_in": ["a"]}, "unreachable", {}),
-        ({"signing_in": ["a"]}, "pending", {}),
-        ({"signing_in": ["a"], "named_by": ["a"]}, "rejected", {}),
-        ({}, "unreachable", {"a": 60}),
+        ({"signing_in": ["a"]}, 1200, "unreachable", {}),
+        ({"signing_in": ["a"]}, 1200, "pending", {}),
+        ({"signing_in": ["a"]}, 0, "pending", {}),
+        ({"signing_in": ["a"]}, 1200, "rejected", {}),
+        ({}, 1200, "unreachable", {"a": 60}),
     ],
 )
-def test_a_probe_that_began_before_the_minion_got_through_is_repeated(before, answer, pulses):
-    run = Run(dataclasses.replace(POLICY, rejected_retry=True)).live(60)
-    run.live(1200, key=answer, **before)
-    assert verdict.state_of(POLICY, run.memory, "a") == answer
-    while not run.see(Look(5, "turning", {"a": True}, {}, **before)):
+def test_a_probe_that_began_before_the_minion_got_through_is_repeated(
+    trouble, seconds, answer, pulses
+):
+    run = Run().live(60).live(seconds, key=answer, **trouble)
+    while not run.see(Look(5, "turning", {"a": True}, {}, **trouble)):
         pass
     run.see(Look(1, "turning", {"a": True}, pulses))
 

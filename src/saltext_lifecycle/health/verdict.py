@@ -211,7 +211,7 @@ class _Judgement:
             self.memory.stalled += look.elapsed / LENIENCY
 
     def _update(self, master: str, view: View, attached: bool) -> None:
-        look, clock, before = self.memory.look, self.memory.clock, (view.key, view.is_reachable)
+        look, clock = self.memory.look, self.memory.clock
         pulse, is_signed_in = look.pulses.get(master), attached and master not in look.signing_in
         has_signed_in = is_signed_in and not view.is_signed_in
         if has_signed_in:
@@ -226,9 +226,10 @@ class _Judgement:
                 view.ask_at = clock
         only_source = attached and sum(look.attached.values()) == 1
         is_heard = bool(pulse or (look.job_heard and only_source))
+        if view.probing and (has_signed_in or (is_heard and not view.is_reachable)):
+            view.is_probe_outdated = True
         if is_heard:
             view.heard_at, view.is_reachable, view.takes_events = clock, True, True
-        view.is_probe_outdated |= view.probing and (view.key, view.is_reachable) != before
         view.pulse_interval = pulse or view.pulse_interval
         # Late enough for the next pulse to be overdue, early enough to catch the one after.
         overdue_at = clock + view.pulse_interval * (1.2 + look.luck / 3)
