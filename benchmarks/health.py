@@ -21,7 +21,7 @@ GIVE_UP = 215
 
 
 def watchdog_of(minion):
-    found = until(lambda: [p for p in minion.processes() if "watchdog" in p.info["cmdline"]], "it")
+    found = until(minion.watchdogs, "the watchdog")
     return found[0]
 
 

@@ -90,7 +90,7 @@ class Daemon:
         """Every live process that was started on this daemon's private folder."""
         return [
             process
-            for process in psutil.process_iter(["cmdline"])
+            for process in psutil.process_iter(["cmdline", "ppid"])
             if f"{self.root}/" in " ".join(process.info["cmdline"] or [])
         ]
 

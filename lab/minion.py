@@ -49,6 +49,12 @@ class Minion(Daemon):
                 return process
         return None
 
+    def watchdogs(self):
+        found = [each for each in self.processes() if "watchdog" in each.info["cmdline"]]
+        # A probe has the watchdog's command line between its fork and its exec.
+        pids = {each.pid for each in found}
+        return [each for each in found if each.info["ppid"] not in pids]
+
     def was_reconnected(self):
         """By the watchdog. Salt itself logs "reconnecting" whenever a request times out."""
         return "minion_lifecycle: reconnecting" in self.log()

@@ -77,9 +77,6 @@ class Twin(contextlib.ExitStack):
     def _has_its_mine(self):
         return "sent_once" in rebuild.mine(self.master, self.minion.id)
 
-    def _watchdogs(self):
-        return [each for each in self.minion.processes() if "watchdog" in each.info["cmdline"]]
-
     def standing(self, was_left_alone):
         """Each way in which a site can be well off after a fault, and whether this one is."""
 
@@ -92,7 +89,7 @@ class Twin(contextlib.ExitStack):
             "its keys were left as the operator put them": was_left_alone,
             "it takes jobs": self.answers(120),
             "it is the same process": self.minion.main() == self._main,
-            "it has no second watchdog": len(self._watchdogs()) < 2,
+            "it has no second watchdog": len(self.minion.watchdogs()) < 2,
             "every job ran": has_run_all(),
             "it has its mine": self._has_its_mine(),
             "nothing was purged": not self.master.seen("salt/minion_lifecycle/purge", self._began),

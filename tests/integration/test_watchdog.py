@@ -39,7 +39,7 @@ def umask_of(process):
 
 
 def count_is(minion, count):
-    until(lambda: len(watching.watchdogs(minion)) == count, f"{count} watchdog(s)")
+    until(lambda: len(minion.watchdogs()) == count, f"{count} watchdog(s)")
 
 
 def test_a_minion_that_never_got_in_is_explained_and_reports_it_later(master, make_minion):
@@ -113,6 +113,27 @@ def test_a_changed_master_key_is_reported_and_never_trusted(make_master, make_mi
     assert (minion.pki_dir / "minion_master.pub").read_bytes() == trusted
 
 
+def test_a_key_accepted_during_a_probe_is_not_left_pending(master, make_minion):
+    minion = make_minion(**QUICK)
+    minion.launch()
+    becomes(minion, "pending")
+    (watchdog,) = minion.watchdogs()
+
+    def is_held_during_a_probe():
+        watchdog.suspend()
+        until(lambda: watchdog.status() == psutil.STATUS_STOPPED, "the watchdog to stand still")
+        return watchdog.children() or watchdog.resume()
+
+    (probe,) = until(is_held_during_a_probe, "a probe")
+    until(lambda: not support.is_running(probe), "the probe's answer")
+    master.accept(minion)
+    master.started(minion)
+    watchdog.resume()
+
+    reported(minion, "pending", "healthy")
+    throughout(lambda: watching.finding(minion).state == "healthy", "healthy", 2)
+
+
 @pytest.mark.long
 def test_an_outage_and_then_a_removed_engine_restart_nobody(make_master, make_minion):
     master = make_master(**PULSING).start()
@@ -142,7 +163,7 @@ def test_beacons_add_arms_it_and_beacons_delete_disarms_it(master, make_minion):
     minion.launch()
     master.accept(minion)
     master.started(minion)
-    assert watching.watchdogs(minion) == []
+    assert minion.watchdogs() == []
     refused = master.call(minion, "beacons.add", "key_health", [{"observe_onyl": True}])
     assert "Did you mean observe_only" in refused["comment"]
 
@@ -177,28 +198,28 @@ def test_there_is_always_exactly_one_and_it_announces_each_start_once(make_minio
         return [each for each in watching.events(minion) if each["start"]]
 
     until(starts, "the start event")
-    (first,) = watching.watchdogs(minion)
+    (first,) = minion.watchdogs()
     first.kill()
-    until(lambda: watching.watchdogs(minion) not in ([], [first]), "a replacement")
+    until(lambda: minion.watchdogs() not in ([], [first]), "a replacement")
 
     assert work.restart(minion)["state"] == "done"
 
     until(lambda: len(starts()) == 2, "the second start event")
-    throughout(lambda: len(watching.watchdogs(minion)) == 1 and len(starts()) == 2, "one", 2)
-    assert watching.watchdogs(minion)[0].uids() == minion.main().uids()
+    throughout(lambda: len(minion.watchdogs()) == 1 and len(starts()) == 2, "one", 2)
+    assert minion.watchdogs()[0].uids() == minion.main().uids()
 
 
 def test_a_minion_that_runs_out_of_descriptors_keeps_its_one_watchdog(make_minion):
     minion = admitted(make_minion(**QUICK))
     count_is(minion, 1)
-    main, before = minion.main(), watching.watchdogs(minion)
+    main, before = minion.main(), minion.watchdogs()
     limits = main.rlimit(psutil.RLIMIT_NOFILE)
 
     main.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))
     time.sleep(3)  # Longer than the hook takes to look at its watchdog again.
     main.rlimit(psutil.RLIMIT_NOFILE, limits)
 
-    throughout(lambda: watching.watchdogs(minion) == before, "the same watchdog", 8)
+    throughout(lambda: minion.watchdogs() == before, "the same watchdog", 8)
     assert "the watchdog died" not in minion.log()
 
 
@@ -208,7 +229,7 @@ def test_salt_s_brief_umask_reaches_neither_the_records_nor_the_watchdog(make_mi
     # Salt has this one while it binds a socket. Here it lasts, so that the hook is sure to meet it.
     spring = watching.with_a_trap(minion, "os.umask(0o177)")
     main, records = admitted(minion).main(), support.records_of(minion)
-    (old,), usual = watching.watchdogs(minion), umask_of(main)
+    (old,), usual = minion.watchdogs(), umask_of(main)
     spring()
     until(lambda: umask_of(main) == "0177", "the trap")
 

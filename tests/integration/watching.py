@@ -56,10 +56,6 @@ def reported(minion, *states, ignoring=()):
     return told()
 
 
-def watchdogs(minion):
-    return [each for each in minion.processes() if "watchdog" in each.info["cmdline"]]
-
-
 def assert_left_alone(minion, main, seconds=LONG_ENOUGH):
     def is_untouched():
         return support.is_running(main) and not support.journal(minion).restarts

@@ -13,7 +13,7 @@ from lab import work
 from lab.daemon import write
 from lab.ports import taken_bus_ports
 from lab.waiting import until
-from tests.integration import support, watching
+from tests.integration import support
 
 STEPS = ("requested", "draining", "stopping", "starting")
 FAULTS = {}
@@ -42,7 +42,7 @@ def helper_killed(round_):
 @fault(*STEPS)
 def watchdog_killed(round_):
     round_.thaw()
-    _kill(until(lambda: watching.watchdogs(round_.minion), "a watchdog")[0])
+    _kill(until(round_.minion.watchdogs, "a watchdog")[0])
     yield
 
 

@@ -8,7 +8,7 @@ from lab import work
 from lab.waiting import until
 from saltext_lifecycle import store
 from saltext_lifecycle.restart import gate
-from tests.integration import support, watching
+from tests.integration import support
 
 # Longer than Salt retries a return, or pauses before it exits, on a busy machine.
 PATIENCE = 120
@@ -84,7 +84,7 @@ def nothing_is_stuck(round_):
 
 def no_process_is_stray_or_harmed(round_):
     until(lambda: not _passing(round_), "stray processes to end", PATIENCE, pause=0.2)
-    until(lambda: len(watching.watchdogs(round_.minion)) == 1, "one watchdog", 30, pause=0.2)
+    until(lambda: len(round_.minion.watchdogs()) == 1, "one watchdog", 30, pause=0.2)
     assert all(map(support.is_running, round_.innocents))
     assert len(support.as_written(round_.lane.bystander).restarts) == 1
 
