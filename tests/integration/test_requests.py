@@ -174,8 +174,13 @@ def test_a_pending_restart_does_not_undo_a_deliberate_stop(make_minion):
     minion = make_minion(DaemonizedMinion).start()
     old, chore = minion.main(), work.Chore(minion).publish()
     work.ask_for_restart(minion)
-    askers = support.journal(minion).pending.askers
-    until(lambda: not any(asker.alive() for asker in askers), "the job that asked to end")
+
+    def waits_for_the_chore_alone():
+        jobs = support.journal(minion).pending.waiting_for
+        return len(jobs) == 1 and chore.jid in jobs[0]
+
+    # Until the helper has seen the asking job end, a stop may come from that job's package script.
+    until(waits_for_the_chore_alone, "the helper to see the job that asked end")
 
     old.terminate()
     chore.finish()
