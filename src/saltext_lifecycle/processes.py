@@ -3,12 +3,13 @@
 import contextlib
 import dataclasses
 import functools
+import multiprocessing.process
 import os
 import signal
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psutil
 
@@ -123,6 +124,17 @@ class ProcessId:
 
 def identify(pids: Iterable[int]) -> list[ProcessId]:
     return [process for pid in pids if (process := ProcessId.of(pid))]
+
+
+def multiprocessing_children() -> dict[Any, ProcessId]:
+    """Those that still run. Another thread may close any of them meanwhile."""
+    found = {}
+    # Before Python 3.11, `active_children` itself fails on one that is closed under it.
+    for child in list(multiprocessing.process._children):  # type: ignore[attr-defined]
+        with contextlib.suppress(ValueError):  # It has ended, and been closed.
+            if child.exitcode is None and (process := ProcessId.of(child.pid)):
+                found[child] = process
+    return found
 
 
 def wait_for(condition: Callable[[], T], seconds: float) -> T:

@@ -2,16 +2,13 @@
 
 import contextlib
 import dataclasses
-import multiprocessing
-import os
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgpack
 
-from saltext_lifecycle.processes import ProcessId
+from saltext_lifecycle.processes import ProcessId, multiprocessing_children
 from saltext_lifecycle.stock import job_process
 from saltext_lifecycle.stock.instance import Instance
 from saltext_lifecycle.stock.pidfiles import writer_of
@@ -32,12 +29,13 @@ class Job:
 
 def of_this_process() -> list[Job]:
     """Called in the main process, which alone knows them all."""
-    workers: list[Any] = [*multiprocessing.active_children(), *threading.enumerate()]
+    workers = multiprocessing_children()
+    if threads := list(filter(job_process.is_job, threading.enumerate())):
+        workers |= dict.fromkeys(threads, ProcessId.current())
     return [
         Job(process, *job_process.describe(worker))
-        for worker in workers
+        for worker, process in workers.items()
         if job_process.is_job(worker)
-        and (process := ProcessId.of(getattr(worker, "pid", os.getpid())))
     ]
 
 

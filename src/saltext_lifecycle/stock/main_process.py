@@ -17,7 +17,7 @@ from types import FrameType
 from typing import Any
 
 from saltext_lifecycle import system
-from saltext_lifecycle.processes import end, identify, wait_for
+from saltext_lifecycle.processes import end, multiprocessing_children, wait_for
 from saltext_lifecycle.stock import job_process
 from saltext_lifecycle.stock.connections import Connections, uses_one_at_a_time
 from saltext_lifecycle.stock.network import accepts_connections, hang_up
@@ -205,7 +205,7 @@ class MainProcess:
         """Do what Salt does on SIGTERM, without its two waits of five seconds."""
         for manager in self._process_managers():
             manager.stop_restarting()
-        end(identify(child.pid or 0 for child in multiprocessing.active_children()), grace)
+        end(list(multiprocessing_children().values()), grace)
         folder, name = os.path.split(self._daemon.config["pidfile"])
         for leftover in (name, f"process_responsibility_{name}"):
             with contextlib.suppress(OSError):
