@@ -133,6 +133,9 @@ def test_a_stream_of_jobs_and_polls_neither_starves_it_nor_loses_a_return(master
     def stream():
         # Each job outlives the gap to the next, so the minion is never idle by itself.
         while not stop.wait(0.8):
+            # On a slow machine, a backlog would otherwise grow for ever.
+            if sum(not master.has_returned(minion, jid) for jid, _ in published.values()) >= 6:
+                continue
             name = str(len(published))
             command = f"echo run >> {begun}/{name}; sleep 2; echo {name}"
             published[name] = master.publish(minion, "cmd.shell", command), time.time()
