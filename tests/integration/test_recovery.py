@@ -36,12 +36,8 @@ def any_master(request, own_master):
     return own_master(**PULSING, transport=request.param)
 
 
-def answers(minion, seconds=10):
-    jid = minion.master.publish(minion, "test.ping")
-    try:
-        return minion.master.returned(minion, jid, seconds)
-    except TimeoutError:
-        return None
+def answers(minion):
+    return minion.master.call(minion, "test.ping")
 
 
 @pytest.mark.parametrize(
@@ -289,12 +285,13 @@ MUTE = (
 
 
 def test_a_minion_that_stays_deaf_is_restarted(any_master, make_minion):
-    assert_restarted_as_deaf(make_minion(to=any_master, **QUICK), DEAFEN)
+    assert_restarted_as_deaf(make_minion(**watching.naming_the_port(any_master), **QUICK), DEAFEN)
 
 
 @pytest.mark.slow
-def test_a_deaf_minion_whose_requests_hang_is_restarted_too(make_minion):
-    minion = make_minion(**QUICK, return_retry_timer=1, return_retry_timer_max=2)
+def test_a_deaf_minion_whose_requests_hang_is_restarted_too(master, make_minion):
+    retries = {"return_retry_timer": 1, "return_retry_timer_max": 2}
+    minion = make_minion(**watching.naming_the_port(master), **QUICK, **retries)
     assert_restarted_as_deaf(minion, f"{DEAFEN}; {MUTE}")
 
 
@@ -315,6 +312,12 @@ def assert_restarted_as_deaf(minion, fault):
 def test_without_the_engine_a_missed_job_is_evidence(own_master, make_minion, make_relay):
     minion, relay = behind_a_relay(make_minion, make_relay, own_master())
     relay.silence()
-    until(lambda: answers(minion, 0.5), "an answer")
+    jids = []
+
+    def one_is_answered():
+        jids.append(minion.master.publish(minion, "test.ping"))
+        return any(minion.master.has_returned(minion, jid) for jid in jids)
+
+    until(one_is_answered, "an answer", pause=0.5)
     assert minion.was_reconnected()
     assert not support.journal(minion).restarts

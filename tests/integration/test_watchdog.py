@@ -137,9 +137,7 @@ def test_a_key_accepted_during_a_probe_is_not_left_pending(master, make_minion):
 @pytest.mark.long
 def test_an_outage_and_then_a_removed_engine_restart_nobody(make_master, make_minion):
     master = make_master(**PULSING).start()
-    # After an outage Salt 3007 looks for this port every second, and reconnects if it is not used.
-    port = master.config["publish_port"]
-    minion = watching.hears(make_minion(to=master, publish_port=port, **QUICK).start())
+    minion = watching.hears(make_minion(**watching.naming_the_port(master), **QUICK).start())
     main = minion.main()
     reported(minion, "healthy")
     assert not master.seen("salt/job/"), "a pulse is no job"

@@ -21,6 +21,14 @@ PULSING = {"engines": ["minion_lifecycle"], "minion_lifecycle": {"check_interval
 LONG_ENOUGH = 8
 
 
+def naming_the_port(master):
+    """Once reconnected, Salt 3007 looks for this port every second, and reconnects if it is unused.
+
+    A site on the default port needs no such setting.
+    """
+    return {"to": master, "publish_port": master.config["publish_port"]}
+
+
 def health(minion):
     return findings.read(support.records_of(minion))
 
