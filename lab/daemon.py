@@ -1,7 +1,6 @@
 """What a master and a minion have in common: a folder, a config and processes."""
 
 import contextlib
-import functools
 import getpass
 import json
 import os
@@ -12,7 +11,7 @@ from pathlib import Path
 import psutil
 import yaml
 
-from lab.waiting import until
+from saltext_lifecycle.processes import identify, wait_until_gone
 
 BIN = Path(sys.executable).parent
 
@@ -24,14 +23,6 @@ def write(path, content):
         content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False)
     )
     return path
-
-
-def _has_ended(process):
-    """A killed process keeps its sockets for a moment after its command line has gone."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        is_zombie = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
-        return is_zombie or not process.is_running()
-    return True
 
 
 class Daemon:
@@ -103,5 +94,5 @@ class Daemon:
             for process in processes:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
-            for process in processes:
-                until(functools.partial(_has_ended, process), f"{process} to end", pause=0.005)
+            # A killed process keeps its sockets for a moment after its command line has gone.
+            assert wait_until_gone(identify(process.pid for process in processes), 60)
