@@ -37,7 +37,7 @@ def any_master(request, own_master):
 
 
 def answers(minion):
-    return minion.master.call(minion, "test.ping")
+    return minion.master.returned(minion, minion.master.publish(minion, "test.ping"), 10)
 
 
 @pytest.mark.parametrize(
