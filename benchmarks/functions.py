@@ -45,7 +45,7 @@ def make_large(master, minion):
         write(master.pki_dir / "minions" / f"other{number}", pem(number))
     restart_id = work.restart(minion)["restart_id"]
     with record.editing(
-        store.minion_folder({"pki_dir": minion.pki_dir, "conf_file": minion.conf_file})
+        minion.records()
     ) as journal:
         done = journal.get(restart_id)
         done.uptime, done.log = 3600, ["a line of the log " * 8] * 40

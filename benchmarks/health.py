@@ -49,7 +49,7 @@ def recoveries(site, stock_bin):
 
     # The worst moment to go deaf is just after a pulse.
     deaf = harmed["deaf"]
-    state = minion_folder({"pki_dir": deaf.pki_dir, "conf_file": deaf.conf_file}) / "health.json"
+    state = deaf.records() / "health.json"
     until(lambda: state.exists() and '"hearing_proven": true' in state.read_text(), "a pulse", 90)
     relay.silence()
     for name in ("frozen", "stock frozen"):

@@ -1,6 +1,10 @@
 """Private installations of Salt that a test may change while a minion runs from them."""
 
 import compileall
+import importlib.util
+import os
+import py_compile
+import re
 import shutil
 import site
 import sys
@@ -12,6 +16,20 @@ import saltext_lifecycle
 from lab.daemon import BIN, write
 
 _PACKAGE = Path(saltext_lifecycle.__file__).parent
+
+
+def lay_down_extension(folder, version=saltext_lifecycle.__version__):
+    """Put the files there as pip does."""
+    package = shutil.copytree(_PACKAGE, folder / _PACKAGE.name)
+    source = (package / "__init__.py").read_text()
+    write(package / "__init__.py", source.replace(saltext_lifecycle.__version__, version))
+    compileall.compile_dir(package, quiet=1)
+    info = folder / f"saltext_lifecycle-{version}.dist-info"
+    write(info / "METADATA", f"Name: saltext-lifecycle\nVersion: {version}\n")
+    write(info / "entry_points.txt", "[salt.loader]\nsaltext_lifecycle = saltext_lifecycle\n")
+    record = write(info / "RECORD", "")
+    files = [path for path in (*package.rglob("*"), *info.iterdir()) if path.is_file()]
+    write(record, "".join(f"{path.relative_to(folder)},,\n" for path in files))
 
 
 class Installation:
@@ -39,18 +57,25 @@ class Installation:
         venv.create(root, symlinks=True)
 
     def add_extension(self, version=saltext_lifecycle.__version__):
-        """Lay the files down as pip does."""
         self.remove_extension()
-        package = shutil.copytree(_PACKAGE, self.site / _PACKAGE.name)
-        source = (package / "__init__.py").read_text()
-        write(package / "__init__.py", source.replace(saltext_lifecycle.__version__, version))
-        compileall.compile_dir(package, quiet=1, force=True)
-        info = self.site / f"saltext_lifecycle-{version}.dist-info"
-        write(info / "METADATA", f"Name: saltext-lifecycle\nVersion: {version}\n")
-        write(info / "entry_points.txt", "[salt.loader]\nsaltext_lifecycle = saltext_lifecycle\n")
-        record = write(info / "RECORD", "")
-        files = [path for path in (*package.rglob("*"), *info.iterdir()) if path.is_file()]
-        write(record, "".join(f"{path.relative_to(self.site)},,\n" for path in files))
+        lay_down_extension(self.site, version)
+        return self
+
+    def edit_salt(self, pattern, replacement):
+        """Make this a release in which Salt has renamed something, everywhere that it uses it."""
+        package = self.site / "salt"
+        original = package.readlink()
+        package.unlink()
+        shutil.copytree(original, package, copy_function=os.symlink)
+        changed = []
+        for path in package.rglob("*.py"):
+            text, count = re.subn(pattern.encode(), replacement.encode(), path.read_bytes())
+            if count:
+                path.unlink()
+                path.write_bytes(text)
+                Path(importlib.util.cache_from_source(path)).unlink(missing_ok=True)
+                changed.append(py_compile.compile(path))
+        assert changed, f"Salt has no {pattern}"
         return self
 
     def remove_extension(self):

@@ -8,6 +8,7 @@ import psutil
 
 from lab.daemon import BIN, Daemon, write
 from lab.sandbox import UNITS
+from saltext_lifecycle import store
 
 
 class Minion(Daemon):
@@ -37,6 +38,19 @@ class Minion(Daemon):
 
     def stop(self):
         self.kill()
+
+    def records(self):
+        opts = {"pki_dir": self.pki_dir, "cachedir": self.cache_dir, "conf_file": self.conf_file}
+        return store.minion_folder({**opts, "id": self.id})
+
+    def path_to(self, path):
+        """As the minion itself would write it."""
+        return str(path)
+
+    def chore(self, started, finish):
+        """The function and argument of a job that marks its start, and ends when told to."""
+        loop = f"until [ -e {finish} ]; do sleep 0.1; done"
+        return "cmd.shell", f"touch {started}; {loop}; echo finished"
 
     def configure(self, content, name="site.conf"):
         return write(self.conf_dir / "minion.d" / name, content)

@@ -8,20 +8,18 @@ _numbers = itertools.count()
 
 
 class Chore:
-    """A shell command that runs until it is told to finish."""
+    """A job that runs until it is told to finish."""
 
     def __init__(self, minion):
         stem = minion.root / f"chore{next(_numbers)}"
         self._started, self._finish = stem.with_suffix(".started"), stem.with_suffix(".finish")
         self.minion = minion
-        self.command = (
-            f"touch {self._started}; until [ -e {self._finish} ]; do sleep 0.1; done; echo finished"
-        )
+        self._function, self.command = minion.chore(self._started, self._finish)
 
     def publish(self):
         # A minion that drops to another user takes on that user's shell, which may be `nologin`.
         shell = "/bin/sh"
-        self.jid = self.minion.master.publish(self.minion, "cmd.shell", self.command, shell=shell)
+        self.jid = self.minion.master.publish(self.minion, self._function, self.command, shell=shell)
         return self.wait_until_started()
 
     def wait_until_started(self):

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from lab.daemon import write
 from lab.minion import Minion
-from lab.ports import free_port
 
 _HERE = Path(__file__).parent
-# Jobs are spawned on Windows and macOS.
+# Jobs are spawned on macOS.
 _SPAWN = "import multiprocessing\nmultiprocessing.set_start_method('spawn', force=True)\n"
 
 
@@ -47,12 +46,3 @@ class LaunchdMinion(StandInMinion):
 
 class RcMinion(StandInMinion):
     tool, manager = "service", "rc"
-
-
-class WindowsServiceMinion(StandInMinion):
-    tool, manager = "sc", "windows"
-    site_code = _SPAWN + (_HERE / "psutil_services.py").read_text()
-
-    def __init__(self, root, master, /, **config):
-        bus = {"ipc_mode": "tcp", "tcp_pub_port": free_port(), "tcp_pull_port": free_port()}
-        super().__init__(root, master, arguments=["--disable-keepalive"], **bus, **config)

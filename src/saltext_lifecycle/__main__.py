@@ -9,6 +9,7 @@ import os
 import sys
 
 PROGRAMS = {
+    "cache-trial": "identity.cache_trial",
     "messenger": "restart.messenger",
     "helper": "restart.helper",
     "keeper": "managers.keeper",

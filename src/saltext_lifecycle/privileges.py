@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import socket
+import stat
+import struct
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +17,8 @@ from saltext_lifecycle.system import is_root
 
 if sys.platform != "win32":
     import pwd
+
+_LOCAL_PEERCRED = (0, 1)  # The level and the option, on macOS and FreeBSD.
 
 
 def _name_of(uid: int) -> str:
@@ -31,12 +36,44 @@ def _refuse(what: str, uid: int) -> None:
     )
 
 
+def check_owner(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        if is_root() and (uid := path.lstat().st_uid or path.stat().st_uid):
+            _refuse(str(path), uid)
+
+
+def _check_private(path: Path) -> None:
+    """Only root may be able to write this, or anything in it."""
+    check_owner(path)
+    with contextlib.suppress(OSError):
+        mode = path.stat().st_mode
+        if mode & (stat.S_IWGRP | stat.S_IWOTH):
+            raise Refused(
+                f"Other users can write {path}, and root does not act on what they can write. "
+                "Check that nobody has changed it, then run `chmod go-rwx` on it."
+            )
+        if stat.S_ISDIR(path.lstat().st_mode) and mode & (stat.S_IXGRP | stat.S_IXOTH):
+            for entry in path.iterdir():
+                _check_private(entry)
+
+
 def check_records(folder: Path) -> None:
-    """Records name commands to run and files to replace. They lie two levels below pki_dir."""
-    for path in (folder, *folder.parents[:2]) if is_root() else ():
-        with contextlib.suppress(OSError):
-            if uid := path.lstat().st_uid:
-                _refuse(str(path), uid)
+    """Records name commands to run and files to replace. They lie two levels below Salt's folder."""
+    if is_root():
+        _check_private(folder)
+        _check_private(folder.parent)
+        check_owner(folder.parent.parent)
+
+
+def check_peer(connection: socket.socket) -> None:
+    """The other end of a Unix socket must be root or our own user."""
+    if sys.platform == "win32":
+        return
+    # The user is the second number in both Linux's `struct ucred` and BSD's `struct xucred`.
+    option = (socket.SOL_SOCKET, socket.SO_PEERCRED) if sys.platform == "linux" else _LOCAL_PEERCRED
+    (uid,) = struct.unpack_from("4xI", connection.getsockopt(*option, 128))
+    if uid not in (0, os.geteuid()):
+        raise PermissionError(f"the other end belongs to {_name_of(uid)}")
 
 
 def check_process(main: ProcessId) -> None:

@@ -15,6 +15,9 @@ import psutil
 
 from saltext_lifecycle import spare_code
 
+if not psutil.LINUX:
+    from saltext_lifecycle import creation_time
+
 T = TypeVar("T")
 
 # SIGKILL cannot be refused, but a process in disk I/O takes a while to notice it.
@@ -40,7 +43,7 @@ def _birth(pid: int) -> str | None:
             ended = fields[0] in (b"Z", b"X") and int(fields[17]) <= 1
             return None if ended else f"{_boot_id()}+{int(fields[19])}"
         process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
+        return None if process.status() == psutil.STATUS_ZOMBIE else creation_time.of(process)
     return None
 
 

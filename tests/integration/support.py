@@ -28,27 +28,22 @@ def start():
 
 def with_engine(minion):
     write(minion.root / "engines/probe.py", ENGINE)
-    config = {"engines": ["probe"], "engines_dirs": [str(minion.root / "engines")]}
+    config = {"engines": ["probe"], "engines_dirs": [minion.path_to(minion.root / "engines")]}
     minion.configure(config, "engine.conf")
     return minion
 
 
-def records_of(minion):
-    opts = {"pki_dir": minion.pki_dir, "conf_file": minion.conf_file, "id": minion.id}
-    return store.minion_folder(opts)
-
-
 def journal(minion):
     """An outcome's event is sent while its record is being written, so this waits for that."""
-    if (lock := records_of(minion) / "lock").exists():
+    if (lock := minion.records() / "lock").exists():
         with store.locked(lock):
             pass
-    return record.read(records_of(minion))
+    return record.read(minion.records())
 
 
 def as_written(minion):
     """Seen from outside a container its helper looks dead, and `journal` would record that."""
-    return store.read(record.path_in(records_of(minion)), record.Journal) or record.Journal()
+    return store.read(record.path_in(minion.records()), record.Journal) or record.Journal()
 
 
 def awaited(minion, text):

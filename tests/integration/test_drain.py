@@ -168,7 +168,7 @@ def test_jobs_held_at_the_gate_run_if_the_restart_is_cancelled(master, make_mini
     support.awaited(minion, first.jid)
     second.publish()
     first.finish()
-    gate = support.records_of(minion) / "gate"
+    gate = minion.records() / "gate"
     until((gate / "closed").exists, "the gate to close")
     held = master.publish(minion, "test.echo", "held")
     until(lambda: list(gate.glob("*.ticket")), "a job to be held")

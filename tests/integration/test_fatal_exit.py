@@ -73,7 +73,7 @@ def test_a_connected_minion_exits_and_its_service_manager_sees_the_code(master, 
     assert time.monotonic() - since <= 25
     until(lambda: minion.show("ActiveState") == "failed", "systemd to see the exit")
     assert minion.show("ExecMainStatus") == "77"
-    assert (support.records_of(minion) / "exit.json").exists()
+    assert (minion.records() / "exit.json").exists()
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def assert_waits_then_restarts(minion, ask):
 def test_the_first_restart_after_installing_is_safe(make_minion, tmp_path, kind):
     installation = Installation(tmp_path / "salt")
     minion = support.with_engine(make_minion(kind, bin_dir=installation.bin)).start()
-    assert not support.records_of(minion).exists()
+    assert not minion.records().exists()
     installation.add_extension()
 
     assert_waits_then_restarts(

@@ -228,7 +228,7 @@ def test_a_start_that_keeps_failing_is_reported_with_the_log(make_minion):
     status = minion.local("minion_lifecycle.status")
     assert "no luck this time" in status["last"]["log"]
     assert any("did not stay up" in problem for problem in status["problems"])
-    assert "no luck" not in (support.records_of(minion) / "restarts.json").read_text()
+    assert "no luck" not in (minion.records() / "restarts.json").read_text()
 
     write(minion.root / "failures", "0")
     minion.start()

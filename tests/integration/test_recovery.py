@@ -65,7 +65,7 @@ def test_a_frozen_minion_is_diagnosed_and_restarted(make_minion, kind, freeze, e
 
     outcome = work.outcome(minion)
     assert (outcome["state"], outcome["reasons"]) == ("done", ["watchdog: frozen"])
-    assert evidence in (support.records_of(minion) / "frozen.txt").read_text()
+    assert evidence in (minion.records() / "frozen.txt").read_text()
     support.assert_replaced(minion, old)
     reported(minion, "healthy", "frozen", "healthy")
 
@@ -255,7 +255,7 @@ def test_a_slow_reconnect_loses_no_event(any_master, make_minion, make_relay):
 def test_no_reconnect_freezes_the_minion(any_master, make_minion):
     """Salt's TCP client spins if it is closed just as it redials, so one try would prove little."""
     minion = make_minion(to=any_master).start()
-    running = until(lambda: instance.published(support.records_of(minion)), "the hook")
+    running = until(lambda: instance.published(minion.records()), "the hook")
     address = ["127.0.0.1", any_master.config["publish_port"]]
     for _ in range(20):
         since = time.monotonic()
@@ -285,13 +285,13 @@ MUTE = (
 
 
 def test_a_minion_that_stays_deaf_is_restarted(any_master, make_minion):
-    assert_restarted_as_deaf(make_minion(**watching.naming_the_port(any_master), **QUICK), DEAFEN)
+    assert_restarted_as_deaf(make_minion(to=any_master, **QUICK), DEAFEN)
 
 
 @pytest.mark.slow
 def test_a_deaf_minion_whose_requests_hang_is_restarted_too(master, make_minion):
     retries = {"return_retry_timer": 1, "return_retry_timer_max": 2}
-    minion = make_minion(**watching.naming_the_port(master), **QUICK, **retries)
+    minion = make_minion(**QUICK, **retries)
     assert_restarted_as_deaf(minion, f"{DEAFEN}; {MUTE}")
 
 

@@ -87,7 +87,7 @@ def test_a_damaged_key_file_is_named(make_minion, name, remedy):
 def test_a_minion_that_has_never_made_a_key_can_be_restarted(master, make_minion):
     minion = make_minion(master_type="disable", file_client="local", master_port=free_port())
     minion.launch()
-    until((support.records_of(minion) / "running.json").exists, "the minion")
+    until((minion.records() / "running.json").exists, "the minion")
     assert not (minion.pki_dir / "minion.pem").exists()
     port = master.config["ret_port"]
     minion.configure({"master_type": "str", "file_client": "remote", "master_port": port})

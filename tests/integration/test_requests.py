@@ -27,7 +27,7 @@ def test_the_salt_command_restarts_a_minion(master, make_minion):
     assert (status["last"]["state"], status["pending"], status["drift"]) == ("done", None, [])
     assert status["running"] == status["installed"]
     assert minion.local("minion_lifecycle.history") == [status["last"]]
-    for path in (support.records_of(minion), *support.records_of(minion).iterdir()):
+    for path in (minion.records(), *minion.records().iterdir()):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
 
 
@@ -140,7 +140,7 @@ def test_bad_input_is_named_and_leaves_the_minion_running(master, make_minion):
         assert returned["retcode"] != 0
         assert cause in returned["return"]
 
-    damaged = support.records_of(minion) / "restarts.json"
+    damaged = minion.records() / "restarts.json"
     damaged.write_text('{"format": 1, "restarts": [{"id"')
     assert f"Cannot read {damaged}" in master.call(minion, "minion_lifecycle.restart")
     assert damaged.read_text() == '{"format": 1, "restarts": [{"id"'
@@ -149,7 +149,7 @@ def test_bad_input_is_named_and_leaves_the_minion_running(master, make_minion):
 
 def test_a_full_disk_is_named_and_leaves_the_minion_running(master, make_minion, systemd):
     minion = make_minion()
-    folder = support.records_of(minion)
+    folder = minion.records()
     folder.mkdir(parents=True)
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64k", "small", folder], check=True)
     try:
@@ -248,5 +248,5 @@ def test_a_hundred_restarts_in_a_row_lose_nothing(master, make_minion):
     units = ["systemctl", "list-units", "--all", "--no-legend", "minion-lifecycle-*"]
     until(lambda: not subprocess.check_output(units), "our scopes to go")
     assert len(support.journal(minion).restarts) == 50
-    assert not list(support.records_of(minion).rglob(".*"))
-    assert not list((support.records_of(minion) / "gate").iterdir())
+    assert not list(minion.records().rglob(".*"))
+    assert not list((minion.records() / "gate").iterdir())

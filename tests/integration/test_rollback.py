@@ -57,7 +57,7 @@ def test_a_minion_that_will_not_stay_up_is_rolled_back_once(master, make_minion,
 
     assert outcome["tag"].endswith("/rolled_back")
     assert (path.read_text(), path.stat().st_mode & 0o777) == (GOOD, 0o640)
-    (kept,) = (support.records_of(minion) / "rejected" / outcome["restart_id"]).rglob("site.conf")
+    (kept,) = (minion.records() / "rejected" / outcome["restart_id"]).rglob("site.conf")
     assert kept.read_text() == bad
     assert_replaced(minion, old)
 
@@ -202,4 +202,4 @@ def test_rollback_can_be_turned_off(make_minion):
     minion.configure(deadly(minion, "at-once"))
     assert work.restart(minion)["state"] == "failed"
     assert path.read_text() != GOOD
-    assert not list(support.records_of(minion).glob("last-good*"))
+    assert not list(minion.records().glob("last-good*"))

@@ -106,7 +106,7 @@ def test_over_tcp(make_master, make_minion):
 def test_with_no_master(make_minion):
     minion = make_minion(master_type="disable", file_client="local")
     minion.launch()
-    until((support.records_of(minion) / "running.json").exists, "the minion")
+    until((minion.records() / "running.json").exists, "the minion")
     old = minion.main()
     minion.local("minion_lifecycle.restart")
     last = until(lambda: support.journal(minion).last, "the outcome")

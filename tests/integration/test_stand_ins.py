@@ -1,4 +1,4 @@
-"""The Windows, macOS and FreeBSD adapters, on real minions under stand-in managers."""
+"""The macOS and FreeBSD adapters, on real minions under stand-in managers."""
 
 import os
 
@@ -6,9 +6,11 @@ import psutil
 import pytest
 
 from lab import work
-from lab.daemon import write
-from lab.stand_ins import LaunchdMinion, RcMinion, WindowsServiceMinion
+from lab.stand_ins import LaunchdMinion, RcMinion
 from lab.waiting import until
+from saltext_lifecycle.managers import launchd
+from saltext_lifecycle.managers.base import Site
+from saltext_lifecycle.stock import instance
 from tests.integration import support, watching
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root drives rc scripts")
@@ -17,7 +19,6 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root drives rc scri
 @pytest.mark.parametrize(
     ("kind", "manager", "calls"),
     [
-        (WindowsServiceMinion, "Windows service Salt Agent (EU)", ["stop", "start"]),
         (LaunchdMinion, "launchd job com.example.salt", ["kickstart -k"]),
         pytest.param(RcMinion, "rc script salt_minion", ["boot", "onestart"], marks=as_root),
     ],
@@ -38,39 +39,28 @@ def test_a_restart_waits_for_work_and_goes_through_the_manager(make_minion, kind
     assert minion.master.call(minion, "test.ping") is True
 
 
-@pytest.mark.slow
-def test_a_failed_start_does_not_sit_through_the_windows_restart_delay(make_minion):
-    minion = make_minion(WindowsServiceMinion).start()
-    once = write(minion.root / "once", "")
-    grain = f"import os\nif os.path.exists('{once}'):\n  os.unlink('{once}')\n  os._exit(3)"
-    write(minion.root / "grains/once.py", grain)
-    minion.configure({"grains_dirs": [str(minion.root / "grains")]})
+def test_launchd_is_passed_over_for_a_workload_but_not_for_python_s_own_helper(make_minion):
+    minion = make_minion(LaunchdMinion).start()
+    assert minion.master.call(minion, "test.ping") is True
+    children = psutil.Process(minion.process.pid).children(recursive=True)
+    assert any("resource_tracker" in " ".join(each.cmdline()) for each in children)
+    site = Site(until(lambda: instance.published(minion.records()), "the hook"), {})
+    assert not launchd._has_workloads(site)
 
-    outcome = work.restart(minion)
+    minion.master.call(minion, "cmd.run_bg", f"tail -f {minion.log_file}")
 
-    assert outcome["warnings"] == ["The minion started at attempt 2."]
-    assert minion.calls() == ["stop", "start", "stop", "start"]
-
-
-@pytest.mark.slow
-def test_the_watchdog_restarts_a_frozen_minion_whose_jobs_are_spawned(make_minion):
-    minion = make_minion(WindowsServiceMinion, **watching.QUICK)
-    spring = watching.with_a_trap(minion, "time.sleep(3600)")
-    minion.start()
-    watching.reported(minion, "healthy")
-    spring()
-    assert work.outcome(minion)["state"] == "done"
+    until(lambda: launchd._has_workloads(site), "the workload to count")
 
 
 @pytest.mark.slow
 def test_a_denied_minion_whose_engine_is_spawned_exits_under_quiet_logging(make_minion):
     quiet = {"log_level": "quiet", "log_level_logfile": "quiet"}
-    minion = make_minion(WindowsServiceMinion, id=make_minion().start().id, **quiet)
+    minion = make_minion(LaunchdMinion, id=make_minion().start().id, **quiet)
     support.with_engine(minion).launch()
     until((minion.root / "engine-started").exists, "the engine")
     tree = psutil.Process(minion.process.pid).children(recursive=True)
     until(lambda: not any(map(support.is_running, tree)), "the whole tree to go")
-    assert '"code": 77' in (support.records_of(minion) / "exit.json").read_text()
+    assert '"code": 77' in (minion.records() / "exit.json").read_text()
 
 
 @pytest.mark.slow

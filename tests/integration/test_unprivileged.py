@@ -86,9 +86,9 @@ def test_roots_salt_call_acts_as_the_user_or_not_at_all(make, monkeypatch):
     minion = make(SystemdMinion, **AS_USER).start()
     restart_id = minion.local("minion_lifecycle.restart")["restart_id"]
     assert work.outcome(minion, restart_id)["state"] == "done"
-    assert {path.stat().st_uid for path in support.records_of(minion).rglob("*")} == {uid()}
+    assert {path.stat().st_uid for path in minion.records().rglob("*")} == {uid()}
     old, mark = minion.main(), minion.root / "ran-as-root"
-    running = support.records_of(minion) / "running.json"
+    running = minion.records() / "running.json"
     planted = write(minion.root / "python", f"#!/bin/sh\ntouch {mark}\n")
     planted.chmod(0o755)
     record = json.loads(running.read_text())

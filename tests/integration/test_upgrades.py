@@ -165,6 +165,6 @@ def test_a_rejected_exit_whose_reason_comes_late_is_no_upgrade(master, make_mini
     support.awaited(minion, "whatever has stopped the minion")
 
     why = last_exit.Exit(77, "Rejected.", "", pending.old)
-    store.write(last_exit.path_in(support.records_of(minion)), why)
+    store.write(last_exit.path_in(minion.records()), why)
 
     assert "code 77" in until(lambda: support.journal(minion).last, "the outcome", 15).message

@@ -226,7 +226,7 @@ def test_salt_s_brief_umask_reaches_neither_the_records_nor_the_watchdog(make_mi
     minion = make_minion(**QUICK)
     # Salt has this one while it binds a socket. Here it lasts, so that the hook is sure to meet it.
     spring = watching.with_a_trap(minion, "os.umask(0o177)")
-    main, records = admitted(minion).main(), support.records_of(minion)
+    main, records = admitted(minion).main(), minion.records()
     (old,), usual = minion.watchdogs(), umask_of(main)
     spring()
     until(lambda: umask_of(main) == "0177", "the trap")

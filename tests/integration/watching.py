@@ -30,7 +30,7 @@ def naming_the_port(master):
 
 
 def health(minion):
-    return findings.read(support.records_of(minion))
+    return findings.read(minion.records())
 
 
 def finding(minion, master="127.0.0.1"):
@@ -105,14 +105,14 @@ def validate(config):
     return True, ""
 
 def beacon(config):
-    if os.path.exists("{flag}"):
-        os.unlink("{flag}")
+    if os.path.exists({minion.path_to(flag)!r}):
+        os.unlink({minion.path_to(flag)!r})
         {body}
     return []
 """
     write(minion.root / "beacons/trap.py", code)
     beacons = {**minion.config.get("beacons", {}), "trap": []}
     minion.configure(
-        {"beacons": beacons, "beacons_dirs": [str(minion.root / "beacons")]}, "trap.conf"
+        {"beacons": beacons, "beacons_dirs": [minion.path_to(minion.root / "beacons")]}, "trap.conf"
     )
     return flag.touch

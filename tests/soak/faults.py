@@ -155,7 +155,7 @@ def records_truncated(round_):
 @fault("idle", *STEPS)
 def records_foreign(round_):
     def foreign(_, name):
-        anothers = _content(support.records_of(round_.lane.bystander) / name)
+        anothers = _content(round_.lane.bystander.records() / name)
         return round_.dice.choice([anothers, anothers, b'{"format": 99}', b"\x7fELF\xff\0"])
 
     with _damaged(round_, foreign):

@@ -45,7 +45,7 @@ class Lane(contextlib.ExitStack):
         self.relays, ports = relays_to(self.master, self)
         self.minion = kind(lab_root / name, self.master, **options, **ports, **CONFIG)
         self.bystander = DaemonizedMinion(lab_root / f"B{name}", self.master, **CONFIG)
-        self.records = support.records_of(self.minion)
+        self.records = self.minion.records()
         self.records.parent.mkdir(parents=True)
         subprocess.run(
             ["mount", "-t", "tmpfs", "-o", "size=8m,mode=700", "small", self.records.parent],

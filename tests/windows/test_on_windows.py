@@ -1,8 +1,7 @@
-"""Our Windows code on a Windows Python: a real one, or one under Wine. It needs no Salt."""
+"""Our Windows code on a Windows Python: a real one, or one under Wine."""
 
 import concurrent.futures
 import dataclasses
-import importlib
 import os
 import subprocess
 import sys
@@ -12,15 +11,8 @@ import pytest
 
 from saltext_lifecycle import store
 from saltext_lifecycle.managers import windows
-from saltext_lifecycle.managers.base import Site
+from saltext_lifecycle.managers.base import ManagerError, Site, run
 from saltext_lifecycle.processes import ProcessId, end, wait_for
-from saltext_lifecycle.restart import launch, record
-from saltext_lifecycle.restart.plan import Plan
-from saltext_lifecycle.restart.preflight import Findings
-from saltext_lifecycle.settings import Settings
-from saltext_lifecycle.stock import line
-from saltext_lifecycle.stock.bus import Bus
-from saltext_lifecycle.stock.instance import Instance, Profile
 
 if sys.platform != "win32":
     pytest.skip("`nox -s wine` runs these", allow_module_level=True)
@@ -28,11 +20,6 @@ if sys.platform != "win32":
 
 def python(code, *arguments):
     return subprocess.Popen([sys.executable, "-c", code, *map(str, arguments)])
-
-
-@pytest.mark.parametrize("name", ["restart.helper", "health.watchdog", "managers.starter"])
-def test_our_own_processes_import(name):
-    assert callable(importlib.import_module(f"saltext_lifecycle.{name}").main)
 
 
 @dataclasses.dataclass
@@ -100,45 +87,11 @@ def test_a_process_is_known_by_its_birth_and_can_be_ended():
     assert end([known], 5)
 
 
-def minion_in(folder, hook=""):
-    """This process, as if it were a minion."""
-    profile = Profile(
-        **dict.fromkeys(("id", "conf_file", "pidfile", "log_file", "installation"), ""),
-        **dict.fromkeys(("salt_version", "extension_version"), "1"),
-        **dict.fromkeys(("cachedir", "records"), str(folder)),
-        bus=Bus("1", "1", "", False),
-        connection={},
-        digests={},
-        return_budget=1,
-    )
-    return Instance(ProcessId.current(), profile, ["salt-minion.exe"], str(folder), [], False, hook)
-
-
-def test_the_hook_answers_over_a_named_pipe(tmp_path):
-    address = line.address_for("", str(tmp_path))
-    line.serve(address, {"echo": lambda text: text})
-    assert line.ask(minion_in(tmp_path, address), "echo", text="ü") == "ü"
-
-
-def test_the_helper_leaves_the_process_tree_and_follows_its_record(tmp_path):
-    minion = minion_in(tmp_path)
-    restart = record.Restart.of(minion.main, 0)
-    restart.splay = 600
-    plan = Plan(
-        restart.id, Site(minion, dict(os.environ)), Settings(), [sys.executable], Findings()
-    )
-    with record.editing(tmp_path) as journal:
-        helper = restart.helper = launch.Launch(plan.site, plan.command).carry_out(plan)
-        journal.add(restart)
-
-    assert helper.alive()
-    assert helper not in ProcessId.current().children(recursive=True)
-    with record.editing(tmp_path) as journal:
-        journal.pending.advance("cancelled")
-    assert wait_for(lambda: not helper.alive(), 30)
-    assert (tmp_path / "helper.log").read_text() == ""
-
-
 def test_a_process_outside_any_service_has_no_service():
     site = Site(SimpleNamespace(main=ProcessId.of(os.getpid())), {})
     assert windows.WindowsService.detect(site, chosen=False) is None
+
+
+def test_what_sc_says_of_a_failure_is_passed_on():
+    with pytest.raises(ManagerError, match=r"failed: \w+"):
+        run("cmd", "/c", "echo FAILED 1060& exit 1")

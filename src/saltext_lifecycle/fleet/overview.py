@@ -22,6 +22,7 @@ class Status:
     running: str = ""
     installed: str = ""
     drift: list[str] = dataclasses.field(default_factory=list)
+    compatibility: list[str] = dataclasses.field(default_factory=list)
     pending: str = ""
     last_restart: str = ""
     last_restart_at: str = ""
@@ -43,6 +44,7 @@ class Status:
                 "running": (returned["running"] or {}).get("salt", ""),
                 "installed": (returned["installed"] or {}).get("salt", ""),
                 "drift": returned["drift"],
+                "compatibility": list(returned.get("compatibility", ())),
                 "pending": pending.state if pending else "",
                 "last_restart": last.state if last else "",
                 "last_restart_at": last.requested_at if last else "",

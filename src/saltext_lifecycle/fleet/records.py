@@ -107,7 +107,7 @@ class Probe(NamedTuple):
                 return _reading([], values)
             if self.step == "locate":
                 opts = {call.args[0]: values[call.function] for call in (_PKI_DIR, _CONF_FILE)}
-                return Probe("find", str(store.minion_folder(opts)))
+                return Probe("find", str(store.usual_minion_folder(opts)))
             return self._choose(store.build(list[str], values["file.find"]))
         if self.step == "history":
             return Probe("read", folder) if folder else Probe("locate")

@@ -27,6 +27,7 @@ def _status_row(row: Mapping[str, Any]) -> dict[str, Any]:
         "INSTALLED": row["installed"],
         "LAST RESTART": f"{row['pending']} now" if row["pending"] else last,
         "DRIFT": ", ".join(row["drift"]),
+        "SALT LACKS": ", ".join(row["compatibility"]),
         "NOTE": " ".join(row["problems"]),
     }
 

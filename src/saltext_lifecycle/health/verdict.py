@@ -27,6 +27,9 @@ class Policy:
     observe_only: bool = False
     rejected_retry: bool = False
     one_at_a_time: bool = False  # Failover: a master that is not in use is on standby.
+    # Off on a Salt that lacks what these rest on.
+    finds_freezes: bool = True
+    finds_deafness: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,7 +133,7 @@ def judge(policy: Policy, memory: Memory, seen: Observation) -> tuple[Memory, li
 
 
 def is_frozen(policy: Policy, memory: Memory) -> bool:
-    return memory.stalled >= FROZEN_CHECKS * policy.check_interval
+    return policy.finds_freezes and memory.stalled >= FROZEN_CHECKS * policy.check_interval
 
 
 def state_of(policy: Policy, memory: Memory, master: str) -> str:
@@ -257,7 +260,7 @@ class _Judgement:
     def _should_hear(self, view: View) -> bool:
         """A minion that has not tuned in may still be waiting for a slow pillar."""
         memory, look = self.memory, self.memory.look
-        if view.key != "healthy" or not view.is_reachable:
+        if view.key != "healthy" or not view.is_reachable or not self.policy.finds_deafness:
             return False
         if look.loop != "turning" or look.hook_is_silent or look.is_full:
             return False

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from saltext_lifecycle import store
 from saltext_lifecycle.errors import StoreError
 from saltext_lifecycle.health import last_exit
-from saltext_lifecycle.processes import ProcessId, wait_for
+from saltext_lifecycle.processes import ProcessId, multiprocessing_children, wait_for
 from saltext_lifecycle.restart.record import utc
-from saltext_lifecycle.stock import fatal, jobs
+from saltext_lifecycle.stock import fatal, internals, jobs
 from saltext_lifecycle.stock.instance import Instance
 from saltext_lifecycle.stock.main_process import MainProcess
 
@@ -39,7 +39,7 @@ class FatalExit:
 
     def on_log(self, record: logging.LogRecord) -> None:
         """If this record means that the minion must exit, this never returns."""
-        if os.getpid() != self._minion.main.pid:
+        if os.getpid() != self._minion.main.pid or internals.EXIT_MESSAGE in self._minion.profile.lost:
             return
         if verdict := fatal.announced_by(record):
             self.carry_out(verdict)
@@ -51,11 +51,20 @@ class FatalExit:
     def carry_out(self, verdict: fatal.Verdict) -> None:
         if self.is_under_way:
             return
-        self.is_under_way = True
+        self.is_under_way, code = True, verdict.code
         try:
             self._wind_down(verdict)
+            if fatal.exits_cleanly() and self._would_be_started_again():
+                code = 0
         finally:
-            os._exit(verdict.code)
+            os._exit(code)
+
+    def _would_be_started_again(self) -> bool:
+        """Under 3008.7's own unit, until it hits its start limit and fails."""
+        from saltext_lifecycle.managers.systemd import Unit  # No other minion needs this.
+
+        unit = Unit.around(self._minion.cgroups)
+        return bool(unit and unit.restarts_on_failure(self._minion.top()))
 
     def _wind_down(self, verdict: fatal.Verdict) -> None:
         began = time.monotonic()
@@ -78,5 +87,6 @@ class FatalExit:
 
     def _is_working(self) -> bool:
         """No master will take a return now, but a returner may."""
-        working = {job.jid for job, _ in jobs.registered(self._minion.profile.cachedir)}
-        return any(job.jid in working or job.has_returner for job in jobs.of_this_process())
+        own = {self._minion.main, *multiprocessing_children().values()}
+        is_working = any(job.process in own for job, _ in jobs.registered(self._minion.profile.cachedir))
+        return is_working or any(job.has_returner for job in jobs.of_this_process())

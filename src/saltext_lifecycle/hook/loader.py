@@ -13,6 +13,7 @@ import time
 from typing import TYPE_CHECKING
 
 import saltext_lifecycle
+from saltext_lifecycle import stop_signals
 from saltext_lifecycle.errors import BadInput
 from saltext_lifecycle.health import beacon_config
 from saltext_lifecycle.hook.beginning import Beginning
@@ -39,7 +40,7 @@ def install(late: bool) -> None:
     """
     global current
     if not (current and current.is_here()):
-        if not (process := MainProcess.around_caller()):
+        if not (process := MainProcess.around_caller()) or not options.frozen_opts():
             return
         # With -d we are called again after the move to /, which would break a relative argument.
         here = os.environ.get("PWD", "/") if late and os.getcwd() == "/" else os.getcwd()
@@ -47,6 +48,7 @@ def install(late: bool) -> None:
         opts = current.beginning.opts if current else options.starting_opts()
         current = Loader(process, Beginning(opts, current.beginning.cwd if current else here, late))
         saltext_lifecycle.hooked_pid = os.getpid()
+        stop_signals.watch()
         with contextlib.suppress(BadInput):
             if not late and beacon_config.is_switched_on(current.beginning.opts):
                 process.add_beacon(beacon_config.NAME)
@@ -109,8 +111,7 @@ class Loader(logging.Handler):
             try:
                 from saltext_lifecycle.hook.resident import Resident
 
-                self.resident = Resident(self.process, self.beginning)
-                self.resident.start()
+                self.resident = Resident.start_if_compatible(self.process, self.beginning)
             except Exception:
                 log.exception("minion_lifecycle: the hook failed; the minion goes on without it")
 

@@ -18,8 +18,8 @@ from saltext_lifecycle.hook.warden import Warden
 from saltext_lifecycle.processes import FOREVER, wait_for
 from saltext_lifecycle.restart import record, report
 from saltext_lifecycle.settings import Settings
-from saltext_lifecycle.stock import fatal, instance, jobs, launcher, line, network, profile, stacks
-from saltext_lifecycle.stock.instance import Instance
+from saltext_lifecycle.stock import fatal, instance, internals, jobs, launcher, line, network, profile, stacks
+from saltext_lifecycle.stock.instance import Instance, Profile
 from saltext_lifecycle.stock.main_process import MainProcess
 
 log = logging.getLogger(__name__)
@@ -34,11 +34,21 @@ _BRACE_FOR = 10.0
 class Resident(threading.Thread):
     # A job forked while this thread imports a module could deadlock, so it imports nothing.
 
-    def __init__(self, process: MainProcess, beginning: Beginning) -> None:
+    @classmethod
+    def start_if_compatible(cls, process: MainProcess, beginning: Beginning) -> "Resident | None":
+        described = profile.describe(beginning.opts, beginning.files, saltext_lifecycle.__version__)
+        for loss in described.losses().values():
+            log.warning("minion_lifecycle: %s", loss)
+        if internals.NEEDED_BY_HOOK.intersection(described.lost):
+            return None
+        resident = cls(process, beginning, described)
+        resident.start()
+        return resident
+
+    def __init__(self, process: MainProcess, beginning: Beginning, described: Profile) -> None:
         super().__init__(name="minion_lifecycle", daemon=True)
         self.process = process
         opts = beginning.opts
-        described = profile.describe(opts, beginning.files, saltext_lifecycle.__version__)
         address = line.address_for(opts["sock_dir"], described.records)
         me, cwd = beginning.main, beginning.cwd
         command = launcher.own_command(cwd)

@@ -12,7 +12,7 @@ from saltext_lifecycle.errors import BadInput, StoreError
 from saltext_lifecycle.health import beacon_config
 from saltext_lifecycle.processes import ProcessId, end, our_command
 from saltext_lifecycle.settings import Settings
-from saltext_lifecycle.stock import launcher
+from saltext_lifecycle.stock import internals, launcher
 from saltext_lifecycle.stock.instance import Instance
 from saltext_lifecycle.stock.main_process import MainProcess
 
@@ -99,7 +99,10 @@ class Warden:
             settings = Settings(observe_only=True)
         policy = {name: getattr(settings, name) for name in beacon_config.OVERRIDES}
         policy |= self._process.reconnect_policy()
-        policy["rejected_retry"] = bool(self._opts["rejected_retry"])
+        lost = set(self._minion.profile.lost)
+        policy["rejected_retry"] = bool(self._opts["rejected_retry"]) or internals.EXIT_MESSAGE in lost
+        policy["finds_freezes"] = internals.SLOW_WORK not in lost
+        policy["finds_deafness"] = not lost & {internals.PUBLISH_HANDLER, internals.SUBSCRIBER}
         python, _ = launcher.split(self._minion.command)
         masters = self._process.masters.attached()
         arguments = [self._minion.profile.records, json.dumps(policy), f"{self._umask:o}", *masters]

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def create(opts: Mapping[str, Any], keys: KeyStore, data: MinionData) -> Ledger:
     try:
         # Where version 0.1.0 kept it. The file stays, for other masters on this pki_dir.
-        shared = store.read(store.master_folder(opts) / "ledger.json", Ledger)
+        shared = store.read(store.pki_folder(opts) / "ledger.json", Ledger)
     except StoreError:
         return rebuild(keys, data)
     return _migrate(shared, data) if shared else _adopt(keys, data)

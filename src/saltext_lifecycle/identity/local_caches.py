@@ -82,9 +82,7 @@ def _record_owner(opts: Mapping[str, Any]) -> None:
 
 
 def at_start(opts: Mapping[str, Any]) -> None:
-    """Runs before grains load, and before Salt checks whether a minion is running already."""
-    if other_minion_pid(opts):
-        return
+    """Call this only while no other minion runs on these options."""
     with privileges.as_owner_of(opts["cachedir"]):
         _drop_anothers(opts)
         is_recorded = _can_record(opts)
@@ -124,7 +122,16 @@ def _drop_anothers(opts: Mapping[str, Any]) -> None:
         _record_owner(opts)
 
 
+def check_may_remove(opts: Mapping[str, Any]) -> None:
+    """Another user could turn a path into a link, and have root remove what it leads to."""
+    privileges.check_records(store.minion_folder(opts))
+    privileges.check_owner(Path(opts["cachedir"]))
+    if main := pidfiles.main_named_in(opts["pidfile"]):
+        privileges.check_process(main)
+
+
 def purge(opts: Mapping[str, Any], test: Any) -> dict[str, Any]:
     test = settings.flag("test", test)
+    check_may_remove(opts)
     stopped = not other_minion_pid(opts) and opts.get("__cli") == "salt-call"
     return {"removed": remove(minion_files.rebuildable(opts, stopped), test), "test": test}

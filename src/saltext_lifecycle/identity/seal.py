@@ -7,12 +7,13 @@ from typing import Any
 from saltext_lifecycle import settings, store
 from saltext_lifecycle.errors import Refused
 from saltext_lifecycle.identity import local_caches
-from saltext_lifecycle.stock import minion_files
+from saltext_lifecycle.stock import instance, minion_files
 
 
 def _obstacle(opts: Mapping[str, Any]) -> str | None:
     # Whatever still talks to a master makes a new key at once, which would end up in the image.
-    if pid := local_caches.other_minion_pid(opts):
+    hooked = instance.published(store.minion_folder(opts))  # A clock step can outdate a pidfile.
+    if pid := hooked.main.pid if hooked else local_caches.other_minion_pid(opts):
         return f"the minion is running (pid {pid})"
     if opts.get("__cli") != "salt-call" or opts["file_client"] != "local":
         return "this call goes through a master"
@@ -26,6 +27,7 @@ def seal(opts: Mapping[str, Any], confirm: Any, test: Any) -> dict[str, Any]:
             "Cannot seal without confirm=True: it deletes this minion's key for good. "
             "Nothing was changed. test=True lists what would go."
         )
+    local_caches.check_may_remove(opts)
     if not test and (obstacle := _obstacle(opts)):
         raise Refused(
             f"Cannot seal: {obstacle}. Nothing was changed. Stop the minion, then run "

@@ -6,6 +6,7 @@ from typing import Any
 
 from saltext_lifecycle import store
 from saltext_lifecycle.errors import BadInput, StoreError
+from saltext_lifecycle.identity import salt_check
 from saltext_lifecycle.identity.ledger import LedgerFile
 from saltext_lifecycle.settings import Settings
 from saltext_lifecycle.stock import cache_drivers, minion_data
@@ -32,7 +33,7 @@ def warnings(opts: Mapping[str, Any]) -> list[str]:
         Settings.read(opts)
     except BadInput as error:
         found.append(f"This master runs on the default settings, because of an error. {error}")
-    return [*found, *_ledger_faults(opts)]
+    return [*found, *_ledger_faults(opts), *(salt_check.warnings(opts) if has_engine(opts) else ())]
 
 
 def _config_faults(opts: Mapping[str, Any]) -> Iterator[str]:

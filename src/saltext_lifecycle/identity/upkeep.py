@@ -7,12 +7,12 @@ from typing import Any
 
 from saltext_lifecycle.duties import Duty
 from saltext_lifecycle.errors import LifecycleError
-from saltext_lifecycle.identity import hints, pushed, reconcile, repair, setup_check
+from saltext_lifecycle.identity import hints, pushed, reconcile, repair, salt_check, setup_check
 from saltext_lifecycle.identity.ledger import LedgerFile
 from saltext_lifecycle.identity.publish_hold import PublishHold
 from saltext_lifecycle.identity.watch import FolderWatch
 from saltext_lifecycle.settings import Settings
-from saltext_lifecycle.stock import cache_drivers, keystore
+from saltext_lifecycle.stock import keystore
 
 log = logging.getLogger(__name__)
 
@@ -85,13 +85,11 @@ def _repair_duty(opts: Mapping[str, Any], hold: PublishHold) -> Duty:
 
 def duties(opts: Mapping[str, Any], hold: PublishHold) -> list[Duty]:
     def warn() -> None:
-        for warning in setup_check.warnings(opts):
-            log.error("minion_lifecycle: %s", warning)
-        if not cache_drivers.is_guarded(opts):
-            log.error(
-                "minion_lifecycle cannot put its cache driver in front of this Salt's cache, so a "
-                "reused id may get the former machine's data. Set `cache: minion_lifecycle`."
-            )
+        try:
+            salt_check.run(opts)
+        finally:
+            for warning in setup_check.warnings(opts):
+                log.error("minion_lifecycle: %s", warning)
 
     return [
         *_key_duties(opts),

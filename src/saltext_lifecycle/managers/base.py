@@ -117,5 +117,6 @@ def run(*command: str) -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ManagerError(f"Cannot run {command[0]}: {error}.") from error
     if result.returncode:
-        raise ManagerError(f"`{' '.join(command)}` failed: {result.stderr.strip()}")
+        said = " ".join((result.stderr or result.stdout).split())  # sc.exe complains on stdout.
+        raise ManagerError(f"`{' '.join(command)}` failed: {said}")
     return result.stdout

@@ -13,6 +13,7 @@ import psutil
 
 from saltext_lifecycle.managers.base import Manager, ManagerError, Site, run
 from saltext_lifecycle.processes import ProcessId, identify
+from saltext_lifecycle.stock.names import RESOURCE_TRACKER
 
 
 def jobs_in(listing: str) -> dict[str, int | None]:
@@ -40,7 +41,8 @@ def _has_workloads(site: Site) -> bool:
     group, own = _group_of(minion.main.pid), {*minion.own_processes(), ProcessId.current()}
     own |= {child for fork in minion.forks() for child in fork.children(recursive=True)}
     members = identify(pid for pid in psutil.pids() if _group_of(pid) == group)
-    return any(member not in own and not member.runs_our() for member in members)
+    others = [each for each in members if each not in own and not each.runs_our()]
+    return any(RESOURCE_TRACKER not in each.title() for each in others)
 
 
 class Launchd(Manager):

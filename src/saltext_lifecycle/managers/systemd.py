@@ -13,7 +13,7 @@ from saltext_lifecycle.processes import ProcessId, wait_for
 
 _PROPERTIES = (
     "Id,MainPID,LoadState,ActiveState,SubState,KillMode,ExecStart,ExecStop,"
-    "RefuseManualStart,RefuseManualStop,Job"
+    "RefuseManualStart,RefuseManualStop,Job,Restart"
 )
 # A workload that forks while it is being moved leaves a child behind for the next pass.
 _MOVE_PASSES = 10
@@ -42,17 +42,22 @@ class Unit:
         return self.of_user or system.is_root()
 
     def _tool(self, name: str) -> list[str]:
-        return [name, "--no-ask-password", *(["--user"] if self.of_user else [])]
+        return [name, *(["--user"] if self.of_user else [])]
 
     def systemctl(self, *arguments: str) -> str:
-        return run(*self._tool("systemctl"), *arguments, "--", self.name)
+        return run(*self._tool("systemctl"), "--no-ask-password", *arguments, "--", self.name)
 
     def show(self) -> dict[str, str]:
         lines = self.systemctl("show", f"--property={_PROPERTIES}").splitlines()
         return {name: value for name, _, value in (line.partition("=") for line in lines)}
 
+    def restarts_on_failure(self, process: ProcessId) -> bool:
+        """Whether systemd starts the unit again if that process fails, but not if it exits with 0."""
+        facts = self.show()
+        return facts["Restart"] == "on-failure" and int(facts["MainPID"]) == process.pid
+
     def in_new_scope(self, scope: str, *options: str) -> list[str]:
-        """What to put before a command to run it outside this unit."""
+        """What to put before a command to run it outside this unit. It must suit systemd 219."""
         return [*self._tool("systemd-run"), "--scope", "--quiet", f"--unit={scope}", *options, "--"]
 
 

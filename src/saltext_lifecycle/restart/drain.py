@@ -9,7 +9,7 @@ from saltext_lifecycle.processes import FOREVER, ProcessId, wait_for
 from saltext_lifecycle.restart.delivery import Delivery
 from saltext_lifecycle.restart.gate import Gate
 from saltext_lifecycle.restart.record import Restart
-from saltext_lifecycle.stock import jobs, line
+from saltext_lifecycle.stock import internals, jobs, line
 from saltext_lifecycle.stock.instance import Instance
 from saltext_lifecycle.stock.jobs import Job
 
@@ -107,7 +107,7 @@ class Drain:
         ]
 
     def _jobs_of_main(self) -> list[Job]:
-        if self._has_hook:
+        if self._has_hook and internals.JOB_NAMES not in self._minion.profile.lost:
             try:
                 return store.build(list[Job], line.ask(self._minion, "jobs"))
             except line.NoAnswer:

@@ -14,7 +14,7 @@ from saltext_lifecycle.health import beacon_config
 from saltext_lifecycle.identity import local_caches
 from saltext_lifecycle.restart.preflight import Findings, Inquiry, stamp_of
 from saltext_lifecycle.settings import CONFIG_KEY, Settings
-from saltext_lifecycle.stock import instance, key_files, line, profile, signin, startup
+from saltext_lifecycle.stock import compatibility, instance, internals, key_files, line, profile, signin, startup
 from saltext_lifecycle.stock.answers import REACHABLE, Answer
 from saltext_lifecycle.stock.instance import Profile
 from saltext_lifecycle.stock.network import uses_a_master
@@ -100,6 +100,10 @@ class Inspection:
                 f"The installed Salt ({sys.executable}) lacks saltext-lifecycle, "
                 "so the new minion will run without it."
             )
+        known = self._running.lost if self._running else []
+        findings.warnings += [
+            loss for name, loss in findings.profile.losses().items() if name not in known
+        ]
         readers = {CONFIG_KEY: Settings.read, beacon_config.SWITCH: beacon_config.is_switched_on}
         for setting, read in readers.items():
             try:
@@ -145,6 +149,11 @@ class Inspection:
                 )
             elif opts["master_type"] != "disable":
                 findings.masters = [Answer("none", "unreachable", "file_client is local")]
+            return
+        if internals.SIGN_IN in compatibility.lost():
+            for setting in self._changed_connection():
+                unchecked = f"this Salt cannot be asked whether the master accepts the new {setting}."
+                self._fault(setting, f"{unchecked} If you are sure, pass preflight=False.")
             return
         findings.masters = signin.ask_all(opts)
         some_work = not findings.expects_no_master

@@ -9,7 +9,7 @@ from saltext_lifecycle.processes import ProcessId
 from saltext_lifecycle.restart import courier, gate, record, report
 from saltext_lifecycle.restart.plan import Plan
 from saltext_lifecycle.restart.record import Journal, Restart
-from saltext_lifecycle.stock import instance, line
+from saltext_lifecycle.stock import instance, internals, line
 from saltext_lifecycle.stock.instance import Profile
 
 
@@ -44,7 +44,7 @@ class Outcome:
             if not restart.is_over:
                 self.warnings.append(str(error))
                 self._enter(plan, restart, Journal([restart]), through)
-        if self.state != "done" and not through:
+        if internals.EVENT_BUS in through.lost if through else self.state != "done":
             _announce(plan, restart)
 
     def _enter(

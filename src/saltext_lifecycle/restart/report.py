@@ -4,6 +4,7 @@ import contextlib
 from typing import Any
 
 from saltext_lifecycle.restart import orphan, record
+from saltext_lifecycle.stock import internals
 from saltext_lifecycle.stock.instance import Profile
 
 
@@ -13,6 +14,8 @@ def event_for(restart: record.Restart, minion_id: str) -> tuple[str, dict[str, A
 
 def send(journal: record.Journal, through: Profile) -> None:
     """Hand each outcome that the master has not had to a minion that is tuned in."""
+    if internals.EVENT_BUS in through.lost:
+        return
     with contextlib.suppress(OSError):
         for restart in journal.restarts:
             if restart.is_over and not restart.sent_to_master:

@@ -18,6 +18,10 @@ def _versions(profile: Profile | None) -> dict[str, str] | None:
     return {"salt": profile.salt_version, "extension": profile.extension_version}
 
 
+def _losses(profile: Profile | None) -> dict[str, str]:
+    return profile.losses() if profile else {}
+
+
 def drift(running: Profile, findings: Findings) -> list[str]:
     """How the disk differs from the running minion. Settings are named, but never their values."""
     differences = [f"setting {name}" for name in findings.changed_settings]
@@ -67,6 +71,7 @@ def status(opts: Mapping[str, Any], situation: Situation) -> tuple[dict[str, Any
         "running": _versions(minion.profile if minion else None),
         "installed": _versions(findings.profile),
         "drift": drift(minion.profile, findings) if minion else [],
+        "compatibility": _losses(findings.profile) | _losses(minion.profile if minion else None),
         "hold": hold and {"until": record.utc(hold.until), "reason": hold.reason},
         "pending": _entry(opts, journal.pending),
         "last": _entry(opts, last),

@@ -11,6 +11,7 @@ import socket
 import struct
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgpack
@@ -21,8 +22,12 @@ Event = tuple[str, dict[str, Any]]
 
 _TAG_END = b"\n\n"
 _SEND_TIMEOUT = 5.0
-_REQUEST = "__master_req_channel_payload/"
+REQUEST = "__master_req_channel_payload/"
 _REPLY = "__master_req_channel_return/"
+TOKEN_KEY = "_ipc_token"
+TO_MASTER = "fire_master"
+SCHEDULER, NEXT_FIRE_TIME = "manage_schedule", "get_next_fire_time"
+NEXT_FIRE_TIME_ANSWER = "/salt/minion/minion_schedule_next_fire_time_complete"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Bus:
     pull: str
     host: str  # Set when `ipc_mode` is tcp; `pub` and `pull` are then ports, not paths.
     length_prefix: bool
+    token_file: str = ""  # From 3008.6, a bus on TCP drops commands that lack this file's token.
 
     def _connect(self, address: str) -> socket.socket:
         if self.host:
@@ -38,14 +44,11 @@ class Bus:
         return connect_unix(address, _SEND_TIMEOUT)
 
     def fire(self, *events: Event | tuple[str, bytes]) -> None:
+        token = {TOKEN_KEY: Path(self.token_file).read_text().strip()} if self.token_file else {}
         with self._connect(self.pull) as connection:
             for tag, data in events:
-                body = (
-                    tag.encode()
-                    + _TAG_END
-                    + (data if isinstance(data, bytes) else msgpack.packb(data))
-                )
-                frame = msgpack.packb({"head": {}, "body": body})
+                packed = data if isinstance(data, bytes) else msgpack.packb(data | token)
+                frame = msgpack.packb({"head": {}, "body": tag.encode() + _TAG_END + packed})
                 prefix = struct.pack(">I", len(frame)) if self.length_prefix else b""
                 connection.sendall(prefix + frame)
 
@@ -56,14 +59,13 @@ class Bus:
         """A minion answers scheduler questions only once it has signed in and takes jobs."""
         try:
             with self.listen() as listener:
-                self.fire(("manage_schedule", {"func": "get_next_fire_time", "name": "-"}))
-                answer = "/salt/minion/minion_schedule_next_fire_time_complete"
-                return any(tag == answer for tag, _ in listener.events(seconds))
+                self.fire((SCHEDULER, {"func": NEXT_FIRE_TIME, "name": "-"}))
+                return any(tag == NEXT_FIRE_TIME_ANSWER for tag, _ in listener.events(seconds))
         except OSError:
             return False
 
     def tell_master(self, tag: str, data: dict[str, Any]) -> None:
-        self.fire(("fire_master", {"tag": tag, "data": data, "events": None, "pretag": None}))
+        self.fire((TO_MASTER, {"tag": tag, "data": data, "events": None, "pretag": None}))
 
     def load_beacon(self, name: str) -> None:
         """Have the main process import a beacon's file, though it was installed since the start."""
@@ -71,12 +73,31 @@ class Bus:
         self.fire(("matchers_refresh", {}), ("beacons_refresh", {}), ("manage_beacons", check))
 
 
-class Listener:
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
+class Frames:
+    """Turns the bytes of a bus into each tag and its packed data."""
+
+    def __init__(self) -> None:
         self._unpacker = msgpack.Unpacker(raw=True, max_buffer_size=0)
         self._prefixed: bool | None = None
         self._to_skip = 4
+
+    def feed(self, chunk: bytes) -> Iterator[tuple[str, bytes]]:
+        if chunk and self._prefixed is None:
+            self._prefixed = chunk[0] != 0x82  # A bare frame opens as a map of two.
+        self._unpacker.feed(chunk)
+        while True:
+            if self._prefixed and self._to_skip:
+                self._to_skip -= len(self._unpacker.read_bytes(self._to_skip))
+            if (frame := next(self._unpacker, None)) is None:
+                return
+            self._to_skip = 4
+            tag, _, data = frame[b"body"].partition(_TAG_END)
+            yield tag.decode(errors="replace"), data
+
+
+class Listener:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection, self._frames = connection, Frames()
         self.has_ended = False
 
     def __enter__(self) -> "Listener":
@@ -90,10 +111,10 @@ class Listener:
 
     def events(self, seconds: float) -> Iterator[tuple[str, bytes]]:
         """Each tag and its packed data, as they come within that time."""
-        deadline = time.monotonic() + seconds
+        deadline, chunk = time.monotonic() + seconds, b""
         while True:
             try:
-                yield from self._buffered()
+                yield from self._frames.feed(chunk)
             except (ValueError, TypeError, LookupError, AttributeError, msgpack.UnpackException):
                 self.has_ended = True  # Some other program answers at this address.
                 return
@@ -107,19 +128,6 @@ class Listener:
             if not chunk:
                 self.has_ended = True
                 return
-            if self._prefixed is None:
-                self._prefixed = chunk[0] != 0x82  # A bare frame opens as a map of two.
-            self._unpacker.feed(chunk)
-
-    def _buffered(self) -> Iterator[tuple[str, bytes]]:
-        while True:
-            if self._prefixed and self._to_skip:
-                self._to_skip -= len(self._unpacker.read_bytes(self._to_skip))
-            if (frame := next(self._unpacker, None)) is None:
-                return
-            self._to_skip = 4
-            tag, _, data = frame[b"body"].partition(_TAG_END)
-            yield tag.decode(errors="replace"), data
 
 
 class Echo:
@@ -155,7 +163,7 @@ class RelayedReturns:
     def unacknowledged(self) -> dict[str, str]:
         """Each request's id, and the master that it is for."""
         for tag, data in self._listener.events(0):
-            if tag.startswith(_REQUEST) and b"\xa3cmd\xa7_return" in data:
+            if tag.startswith(REQUEST) and b"\xa3cmd\xa7_return" in data:
                 self._waiting[tag.split("/")[1]] = tag, data
             elif tag.startswith(_REPLY):
                 self._waiting.pop(tag.split("/")[1], None)

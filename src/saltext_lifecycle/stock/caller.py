@@ -10,7 +10,7 @@ from typing import Any
 
 from saltext_lifecycle import __version__, store
 from saltext_lifecycle.processes import ProcessId, wait_for
-from saltext_lifecycle.stock import instance, launcher, line, options, profile
+from saltext_lifecycle.stock import instance, internals, launcher, line, options, profile
 from saltext_lifecycle.stock.instance import Instance
 
 # Salt remembers its list of extensions for half a second, so a first attempt can miss us.
@@ -39,7 +39,7 @@ def running_minion(opts: Mapping[str, Any]) -> Instance | None:
     if found := instance.published(folder):
         return found
     if _is_inside(opts):
-        described = profile.describe(options.starting_opts(), None, __version__)
+        described = profile.describe(options.starting_opts(opts), None, __version__)
     else:
         # The files tell where the minion is, but not what it started with.
         described = profile.describe(options.plain(dict(opts)), None, __version__)
@@ -47,11 +47,12 @@ def running_minion(opts: Mapping[str, Any]) -> Instance | None:
     if not (found := instance.find(described)):
         return None
     with contextlib.suppress(OSError):
-        for _ in range(_LOAD_ATTEMPTS if found.profile.bus.is_tuned_in(1) else 0):
+        can_load = not internals.NEEDED_BY_HOOK.intersection(found.profile.lost)
+        for _ in range(_LOAD_ATTEMPTS if can_load and found.profile.bus.is_tuned_in(1) else 0):
             found.profile.bus.load_beacon("key_health")
             if hooked := wait_for(lambda: instance.published(folder), _LOAD_WITHIN):
                 return hooked
-    return _as_its_job_sees_it(found.main) if _is_inside(opts) else found
+    return _as_its_job_sees_it(found.main, opts) if _is_inside(opts) else found
 
 
 def stopped_minion(opts: Mapping[str, Any]) -> Instance | None:
@@ -61,7 +62,7 @@ def stopped_minion(opts: Mapping[str, Any]) -> Instance | None:
         return dataclasses.replace(last, main=ProcessId(last.main.pid, "ended"))
     parent = multiprocessing.parent_process()
     if parent and parent.pid and _is_inside(opts):
-        return _as_its_job_sees_it(ProcessId.of(parent.pid) or ProcessId(parent.pid, "ended"))
+        return _as_its_job_sees_it(ProcessId.of(parent.pid) or ProcessId(parent.pid, "ended"), opts)
     return None
 
 
@@ -69,8 +70,8 @@ def _is_inside(opts: Mapping[str, Any]) -> bool:
     return str(opts.get("__cli")).startswith(("salt-minion", "salt-proxy"))
 
 
-def _as_its_job_sees_it(main: ProcessId) -> Instance:
-    opts, cwd = options.starting_opts(), os.environ.get("PWD", "/")
+def _as_its_job_sees_it(main: ProcessId, jobs_opts: Mapping[str, Any]) -> Instance:
+    opts, cwd = options.starting_opts(jobs_opts), os.environ.get("PWD", "/")
     described, cgroups = profile.describe(opts, None, __version__), ProcessId.current().cgroups()
     return Instance(
         main, described, launcher.own_command(cwd), cwd, cgroups, bool(opts.get("daemon"))

@@ -9,6 +9,9 @@ from saltext_lifecycle.stock.network import publish_port, uses_a_master
 
 T = TypeVar("T")
 
+# Where an AsyncAuth keeps the future of its sign-in: before 3008.7, and since.
+SIGN_IN_UNDER_WAY = ("_authenticate_future", "_sign_in_task")
+
 
 def has_several_masters(opts: Mapping[str, Any]) -> bool:
     return uses_a_master(opts) and isinstance(opts["master"], list) and len(opts["master"]) > 1
@@ -104,7 +107,7 @@ class Connections:
 
     def note_refusal(self, auth: Any, is_rejection: bool) -> None:
         """Each channel may have an AsyncAuth of its own, which we meet only when it logs this."""
-        if sign_in := getattr(auth, "_authenticate_future", None):
+        for sign_in in filter(None, (getattr(auth, name, None) for name in SIGN_IN_UNDER_WAY)):
             for master in set(self._configured()).intersection(_spellings(auth.opts)):
                 self._refusals[master] = sign_in, is_rejection
 

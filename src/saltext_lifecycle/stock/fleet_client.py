@@ -14,6 +14,7 @@ from salt.exceptions import SaltException
 
 from saltext_lifecycle.errors import LifecycleError
 from saltext_lifecycle.stock.bus import Bus, Listener
+from saltext_lifecycle.stock.profile import bus_host
 
 _OUTCOME_TAG = "salt/minion_lifecycle/"
 
@@ -122,7 +123,7 @@ def _match(opts: Mapping[str, Any], target: Any, tgt_type: str) -> set[str]:
 @contextlib.contextmanager
 def connect(opts: Mapping[str, Any]) -> Iterator[Client]:
     if opts["ipc_mode"] == "tcp":
-        bus = Bus(str(opts["tcp_master_pub_port"]), "", "127.0.0.1", False)
+        bus = Bus(str(opts["tcp_master_pub_port"]), "", bus_host(opts), False)
     else:
         bus = Bus(os.path.join(opts["sock_dir"], "master_event_pub.ipc"), "", "", False)
     try:

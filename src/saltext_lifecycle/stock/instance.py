@@ -10,8 +10,9 @@ import psutil
 from saltext_lifecycle import privileges, store
 from saltext_lifecycle.errors import StoreError
 from saltext_lifecycle.processes import ProcessId, identify
+from saltext_lifecycle.stock import internals
 from saltext_lifecycle.stock.bus import Bus
-from saltext_lifecycle.stock.names import SPAWNED
+from saltext_lifecycle.stock.names import MAIN_TITLE, SPAWNED
 from saltext_lifecycle.stock.network import connections_of
 from saltext_lifecycle.stock.pidfiles import main_named_in
 
@@ -33,10 +34,14 @@ class Profile:
     digests: dict[str, str]  # A hash of each setting not at its default. Empty if unknown.
     installation: str  # Changes when Salt, the interpreter or this extension is replaced.
     return_budget: float  # How long Salt keeps trying to deliver a return.
+    lost: list[str] = dataclasses.field(default_factory=list)  # The `internals` that Salt lacks.
 
     @property
     def folder(self) -> Path:
         return Path(self.records)
+
+    def losses(self) -> dict[str, str]:
+        return internals.explain(self.lost, self.salt_version)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +95,7 @@ class Instance:
         found = []
         for process in psutil.process_iter(["cmdline"]):
             title = " ".join(process.info["cmdline"] or [])
-            if process.pid == self.main.pid or not title.endswith("MinionProcessManager"):
+            if process.pid == self.main.pid or not title.endswith(MAIN_TITLE):
                 continue
             with contextlib.suppress(psutil.Error):
                 if self.profile.bus.pub in {each.laddr for each in connections_of(process, "unix")}:

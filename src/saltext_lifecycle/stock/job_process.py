@@ -5,11 +5,12 @@ import os
 import time
 from typing import Any
 
-_PUBLISHED, _SCHEDULED = "ProcessPayload(", "Schedule("
+PUBLISHED, SCHEDULED = "ProcessPayload(", "Schedule("
+FILES = "proc"  # In the cache folder.
 
 
 def is_job(worker: Any) -> bool:
-    return bool(worker.name.startswith((_PUBLISHED, _SCHEDULED)))
+    return bool(worker.name.startswith((PUBLISHED, SCHEDULED)))
 
 
 def in_job() -> bool:
@@ -28,7 +29,7 @@ def describe(worker: Any) -> tuple[str, str, bool]:
     arguments = _arguments(worker)
     if len(arguments) < 3:
         return "", jid, False
-    if worker.name.startswith(_SCHEDULED):
+    if worker.name.startswith(SCHEDULED):
         return str(arguments[1]), jid, True
     _, opts, publish, *_ = arguments
     return str(publish["fun"]), jid, bool(publish.get("ret") or opts.get("return"))
@@ -48,7 +49,7 @@ def as_queued() -> tuple[str, bytes]:
     import salt.utils.state
 
     worker = multiprocessing.current_process()
-    if not worker.name.startswith(_PUBLISHED):
+    if not worker.name.startswith(PUBLISHED):
         return "", b""
     _, opts, publish, *_ = _arguments(worker)
     queue = getattr(salt.utils.state, "job_queue_dir", None)

@@ -44,7 +44,7 @@ def registered(cachedir: str) -> Iterator[tuple[Job, bool]]:
 
     A job leaves that folder before its return is sent, so absence proves nothing.
     """
-    for path in Path(cachedir, "proc").glob("*"):
+    for path in Path(cachedir, job_process.FILES).glob("*"):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             entry = msgpack.unpackb(
                 path.read_bytes(), strict_map_key=False, unicode_errors="replace"
@@ -59,4 +59,4 @@ def possible_jobs(instance: Instance) -> Iterator[tuple[Job, bool]]:
         title = fork.title()
         if "Engine(" not in title:
             jid = title.partition("jid=")[2].partition(")")[0]
-            yield Job(fork, "", jid), "ProcessPayload(" in title or "Schedule(" in title
+            yield Job(fork, "", jid), job_process.PUBLISHED in title or job_process.SCHEDULED in title

@@ -10,8 +10,8 @@ from pathlib import Path
 def interpreter_of(script: str) -> str | None:
     path = Path(os.path.realpath(script))
     with contextlib.suppress(OSError, IndexError), path.open("rb") as file:
-        first_line = os.fsdecode(file.readline(4096))
-        words = first_line[2:].split() if first_line.startswith("#!") else []
+        # On Windows it is a program, whose bytes are no text.
+        words = os.fsdecode(file.readline(4096)).split() if file.read(2) == b"#!" else []
         program = shutil.which(words[1]) if words[0].endswith("/env") else words[0]
         if program and "python" in os.path.basename(program):
             return program

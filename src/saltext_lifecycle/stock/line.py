@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import os
+import socket
 import sys
 import threading
 import time
@@ -14,6 +15,7 @@ from typing import Any
 
 import psutil
 
+from saltext_lifecycle import privileges
 from saltext_lifecycle.errors import LifecycleError
 from saltext_lifecycle.stock.instance import Instance
 from saltext_lifecycle.stock.network import connect_unix
@@ -51,9 +53,28 @@ def _dial(address: str) -> Any:
     if sys.platform == "win32":
         return Client(address)
     # With a time limit: once a frozen minion's backlog is full, connecting would block.
-    connection = connect_unix(address, ANSWER_TIMEOUT)
-    connection.setblocking(True)
-    return Connection(connection.detach())
+    return _trusted(connect_unix(address, ANSWER_TIMEOUT))
+
+
+def _trusted(connection: socket.socket) -> Any:
+    """Either end can make the other run commands, and sock_dir may be open to other users."""
+    with connection:
+        privileges.check_peer(connection)
+        connection.setblocking(True)
+        return Connection(connection.detach())
+
+
+def _listen(address: str) -> Callable[[], Any]:
+    """Returns a function that waits for the next connection."""
+    if sys.platform == "win32":
+        return Listener(address).accept
+    if os.path.lexists(address):
+        os.unlink(address)
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(address)
+    os.chmod(address, 0o600)  # Nobody can connect before `listen`.
+    listener.listen(64)
+    return lambda: _trusted(listener.accept()[0])
 
 
 class Question:
@@ -115,13 +136,7 @@ def carries_on(instance: Instance) -> bool:
 
 def serve(address: str, answers: Mapping[str, Callable[..., Any]]) -> None:
     """Answer questions from now on, each in a thread, since some take long."""
-    is_file = sys.platform != "win32"
-    if is_file and os.path.lexists(address):
-        os.unlink(address)
-    listener = Listener(address, backlog=64)
-    if is_file:
-        os.chmod(address, 0o600)
-
+    next_connection = _listen(address)
     logged: set[str] = set()
 
     def respond(connection: Any) -> None:
@@ -139,7 +154,9 @@ def serve(address: str, answers: Mapping[str, Callable[..., Any]]) -> None:
     def accept() -> None:
         while True:
             try:
-                threading.Thread(target=respond, args=[listener.accept()], daemon=True).start()
+                threading.Thread(target=respond, args=[next_connection()], daemon=True).start()
+            except PermissionError:
+                pass  # Another user's, which has been closed.
             except (OSError, RuntimeError):  # Out of descriptors or threads, for now.
                 time.sleep(_ACCEPT_AGAIN_AFTER)
 

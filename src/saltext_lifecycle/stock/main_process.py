@@ -16,10 +16,13 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from saltext_lifecycle import system
+import salt.version
+
+from saltext_lifecycle import stop_signals, system
 from saltext_lifecycle.processes import end, multiprocessing_children, wait_for
 from saltext_lifecycle.stock import job_process
 from saltext_lifecycle.stock.connections import Connections, uses_one_at_a_time
+from saltext_lifecycle.stock.names import KEEPALIVE_CHILD
 from saltext_lifecycle.stock.network import accepts_connections, hang_up
 
 # A loop that takes longer is busy with something other than a fork.
@@ -64,9 +67,7 @@ class MainProcess:
 
     def is_stopping(self) -> bool:
         """Somebody has told the minion to stop."""
-        # Set by the signal handler itself, so even a stuck loop shows it.
-        signalled = getattr(sys.modules.get("salt.minion"), "_RESOLVE_DNS_ABORT", None)
-        return bool(signalled and signalled.is_set()) or not threading.main_thread().is_alive()
+        return stop_signals.has_come() or not threading.main_thread().is_alive()
 
     def on_loop(self, callback: Callable[[], object]) -> None:
         loop = self._daemon.minion.io_loop
@@ -188,7 +189,7 @@ class MainProcess:
         if minion and minion.pub_channel.transport.ttype != "zeromq":
             # Since 3007, these transports can spin for ever on a socket that closes under them.
             self.on_loop(minion.pub_channel.disconnect_callback)
-        else:
+        elif not (minion and _would_reconnect_for_ever(minion, port)):
             # ZeroMQ redials by itself. Salt's own reconnect would end the minion if it failed.
             hang_up(host, port)
 
@@ -219,4 +220,9 @@ class MainProcess:
             yield owner.process_manager
 
 
-_MAIN_NAMES = ("MainProcess", "MinionKeepAlive", "ProxyMinion")
+def _would_reconnect_for_ever(minion: Any, port: int) -> bool:
+    """After a reconnect, 3007 runs `status.master` each second, which knows only the config's port."""
+    return salt.version.__version_info__[0] == 3007 and int(minion.opts["publish_port"]) != port
+
+
+_MAIN_NAMES = ("MainProcess", KEEPALIVE_CHILD, "ProxyMinion")

@@ -9,16 +9,15 @@ _SCALARS = (str, int, float)
 
 
 def frozen_opts() -> Mapping[str, Any]:
-    """The copy of the config that Salt freezes for logging. Forks inherit it.
+    """The copy of the config that Salt freezes for logging, if it still does. Forks inherit it.
 
     On 3008, later changes to the daemon's own config show through.
     """
-    opts: Mapping[str, Any] = salt._logging.get_logging_options_dict()
-    return opts
+    return getattr(salt._logging, "get_logging_options_dict", dict)() or {}
 
 
-def starting_opts() -> dict[str, Any]:
-    return dict(plain(frozen_opts()))
+def starting_opts(otherwise: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    return dict(plain(frozen_opts() or otherwise))
 
 
 def plain(value: Any) -> Any:

@@ -9,10 +9,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import salt.config
+import salt.transport.base
 import salt.transport.frame
 import salt.version
 
 from saltext_lifecycle import store
+from saltext_lifecycle.stock import compatibility, internals
 from saltext_lifecycle.stock.bus import Bus
 from saltext_lifecycle.stock.config_files import ConfigFiles
 from saltext_lifecycle.stock.instance import Profile
@@ -26,7 +28,11 @@ _CONNECTION = (
     *("zmq_filtering", "sign_pub_messages"),
     *("master_finger", "verify_master_pubkey_sign", "always_verify_signature"),
     *("master_sign_key_name", "minion_sign_messages", "encryption_algorithm", "signing_algorithm"),
+    "symmetric_algorithm",
 )
+
+# The name of both an option and a file.
+_TOKEN = "ipc_write_token"
 
 
 def digest(value: Any) -> str:
@@ -42,6 +48,7 @@ def digests(opts: dict[str, Any], files: ConfigFiles | None) -> dict[str, str]:
     }
     # Salt mixes its own jobs into the schedule, so only the user's files can tell.
     result["schedule"] = digest(files.values("schedule")) if files else ""
+    result.pop(_TOKEN, None)  # Salt makes a new one at each start.
     return result
 
 
@@ -50,11 +57,18 @@ def changed_settings(old: dict[str, str], new: dict[str, str]) -> list[str]:
     return sorted(name for name in {*old, *new} if old.get(name) not in ("", new.get(name)))
 
 
+def bus_host(opts: Mapping[str, Any]) -> str:
+    """With `ipc_mode: tcp`. Only the releases that have this function heed `ipv6`."""
+    choose = getattr(salt.transport.base, "_ipc_loopback", None)
+    return str(choose(opts)) if choose else "127.0.0.1"
+
+
 def bus_of(opts: Mapping[str, Any]) -> Bus:
     prefixed = salt.transport.frame.frame_msg_ipc(b"").startswith(b"\0")
     if opts["ipc_mode"] == "tcp":
-        host = "::1" if opts["ipv6"] and salt.version.__version_info__[0] > 3006 else "127.0.0.1"
-        return Bus(str(opts["tcp_pub_port"]), str(opts["tcp_pull_port"]), host, prefixed)
+        ports = str(opts["tcp_pub_port"]), str(opts["tcp_pull_port"])
+        token = os.path.join(opts["sock_dir"], _TOKEN) if compatibility.bus_needs_token() else ""
+        return Bus(*ports, bus_host(opts), prefixed, token)
     digest = hashlib.new(opts["hash_type"], opts["id"].encode()).hexdigest()
     stem = os.path.join(opts["sock_dir"], f"minion_event_{digest[:10]}")
     return Bus(f"{stem}_pub.ipc", f"{stem}_pull.ipc", "", prefixed)
@@ -68,7 +82,7 @@ def _return_budget(opts: Mapping[str, Any]) -> float:
         return 30.0
 
 
-def _installation(extension_version: str) -> str:
+def installation(extension_version: str) -> str:
     marks = [extension_version]
     with contextlib.suppress(OSError):
         marks += [f"{os.stat(path).st_mtime_ns:x}" for path in (sys.executable, salt.__file__)]
@@ -77,6 +91,7 @@ def _installation(extension_version: str) -> str:
 
 def describe(opts: dict[str, Any], files: ConfigFiles | None, extension_version: str) -> Profile:
     """`files` is None when they may have changed since `opts` was read from them."""
+    lost = compatibility.lost()
     return Profile(
         id=opts["id"],
         conf_file=opts["conf_file"],
@@ -88,7 +103,8 @@ def describe(opts: dict[str, Any], files: ConfigFiles | None, extension_version:
         salt_version=salt.version.__version__,
         extension_version=extension_version,
         connection={name: opts[name] for name in _CONNECTION if name in opts},
-        digests=digests(opts, files),
-        installation=_installation(extension_version),
+        digests={} if internals.STARTUP_OPTIONS in lost else digests(opts, files),
+        installation=installation(extension_version),
         return_budget=_return_budget(opts),
+        lost=list(lost),
     )

@@ -19,7 +19,8 @@ import salt.minion
 import salt.payload
 from salt.exceptions import SaltClientError, SaltException, SaltReqTimeoutError
 
-from saltext_lifecycle.stock import fingerprints, key_files
+from saltext_lifecycle import privileges
+from saltext_lifecycle.stock import compatibility, fingerprints, internals, key_files
 from saltext_lifecycle.stock.answers import INVALID, REACHABLE, Answer
 from saltext_lifecycle.stock.key_files import MASTER_KEY
 from saltext_lifecycle.stock.network import accepts_connections, publish_port
@@ -114,6 +115,12 @@ def ping(opts: Mapping[str, Any], master: Any) -> Answer:
     return _exchange(opts, master, request)
 
 
+def _scratch_place(opts: Mapping[str, Any]) -> str | None:
+    """A hardened machine may have no temporary folder, but Salt must be able to write to these."""
+    writable = [opts[name] for name in ("sock_dir", "cachedir") if os.access(opts[name], os.W_OK)]
+    return next((each for each in writable if not privileges.is_anothers(each)), None)
+
+
 def ask(opts: Mapping[str, Any], master: Any) -> Answer:
     """The master sees an ordinary sign-in, so a key that it does not know becomes pending."""
     if key_files.has_no_pair(opts):
@@ -122,9 +129,11 @@ def ask(opts: Mapping[str, Any], master: Any) -> Answer:
         return dataclasses.replace(answer, detail="it answers, and this minion has no key yet")
     if fault := key_files.fault(opts):
         return Answer(str(master), "local_key_changed", *fault)
+    if internals.SIGN_IN in compatibility.lost():
+        return ping(opts, master)
     if opts.get("autosign_grains"):
         opts = {**opts, "grains": salt.loader.grains(opts)}
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=_scratch_place(opts)) as scratch:
         return _exchange(opts, master, lambda opts, master: _sign_in(opts, scratch, master))
 
 

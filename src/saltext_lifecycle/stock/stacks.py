@@ -5,7 +5,7 @@ import threading
 import traceback
 
 # Where the event loop is held up by slow work or by a master, and is not frozen.
-_PATIENT_FUNCTIONS = {
+PATIENT_FUNCTIONS = {
     ("pillar/__init__.py", "compile_pillar"): "pillar",
     ("loader/__init__.py", "grains"): "grains",
     ("minion.py", "_load_modules"): "modules",
@@ -20,7 +20,7 @@ def main_activity() -> str:
     frame = sys._current_frames().get(threading.main_thread().ident or 0)
     while frame:
         file = frame.f_code.co_filename.replace("\\", "/").rpartition("/salt/")[2]
-        if activity := _PATIENT_FUNCTIONS.get((file, frame.f_code.co_name)):
+        if activity := PATIENT_FUNCTIONS.get((file, frame.f_code.co_name)):
             return activity
         frame = frame.f_back
     return ""

@@ -22,7 +22,7 @@ import salt.utils.user
 
 from saltext_lifecycle import system
 from saltext_lifecycle.errors import Refused
-from saltext_lifecycle.stock import options, profile
+from saltext_lifecycle.stock import compatibility, internals, options, profile
 from saltext_lifecycle.stock.config_files import ConfigFiles
 
 Fault = tuple[str, str]  # A setting, and what is wrong with it.
@@ -50,7 +50,7 @@ _CHOICES = {
 _READ_WHILE_PARSING = (
     *("log_file", "log_level", "log_level_logfile", "log_fmt_console", "log_fmt_logfile", "user"),
     *("root_dir", "cachedir", "pki_dir", "sock_dir", "pidfile", "hash_type", "default_include"),
-    *("encryption_algorithm", "signing_algorithm"),
+    *("encryption_algorithm", "signing_algorithm", "symmetric_algorithm"),
 )
 _SOCKET_PATH_LIMIT = 107
 
@@ -126,7 +126,7 @@ def parse(argv: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     finally:
         # What follows must not write "the minion will now exit" into the real minion's log.
         logging.disable(logging.CRITICAL)
-    return {**parser.config, "__role": "minion"}, options.starting_opts()
+    return {**parser.config, "__role": "minion"}, options.starting_opts(parser.config)
 
 
 def faults(opts: dict[str, Any], changed: list[str]) -> Iterator[Fault]:
@@ -154,7 +154,7 @@ def faults(opts: dict[str, Any], changed: list[str]) -> Iterator[Fault]:
 
 
 def _type_fault(name: str, opts: dict[str, Any]) -> str:
-    if name not in opts:
+    if name not in opts or internals.SETTING_TYPES in compatibility.lost():
         return ""
     value, declared = opts[name], salt.config.VALID_OPTS.get(name)
     if value is None:

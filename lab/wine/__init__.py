@@ -1,0 +1,1 @@
+"""Unchanged Salt for Windows, run under Wine as a real NSSM service."""

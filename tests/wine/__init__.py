@@ -1,0 +1,1 @@
+"""Salt for Windows, as a real NSSM service under Wine, with a Linux master."""
