@@ -8,10 +8,11 @@ import sys
 import salt.version
 
 NAMES = ("restart", "managers", "fleet", "health", "overhead", "identity", "functions")
+KNOWN = (*NAMES, "windows")  # That one needs Wine.
 
 chosen = sys.argv[1:] or NAMES
-if unknown := set(chosen) - set(NAMES):
-    sys.exit(f"No benchmark {unknown.pop()!r}. There are: {', '.join(NAMES)}.")
+if unknown := set(chosen) - set(KNOWN):
+    sys.exit(f"No benchmark {unknown.pop()!r}. There are: {', '.join(KNOWN)}.")
 print(
     f"Salt {salt.version.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores"
 )

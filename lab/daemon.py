@@ -26,9 +26,11 @@ def write(path, content):
 
 
 class Daemon:
+    conf_name = "etc"
+
     def __init__(self, role, root, config, bin_dir=BIN):
-        self.root, self.bin = root, bin_dir
-        self.conf_dir = root / "etc"
+        self._role, self.root, self.bin = role, root, bin_dir
+        self.conf_dir = root / self.conf_name
         self.conf_file = self.conf_dir / role
         self.pki_dir, self.cache_dir = root / "pki", root / "cache"
         self.log_file = root / "log"
@@ -46,6 +48,9 @@ class Daemon:
             **config,
         }
         write(self.conf_file, self.config)
+
+    def configure(self, content, name="site.conf"):
+        return write(self.conf_dir / f"{self._role}.d" / name, content)
 
     def spawn(self, command, **options):
         with (self.root / "console").open("ab") as console:
@@ -84,6 +89,9 @@ class Daemon:
             for process in psutil.process_iter(["cmdline", "ppid"])
             if f"{self.root}/" in " ".join(process.info["cmdline"] or [])
         ]
+
+    def titles(self):
+        return [" ".join(process.info["cmdline"]) for process in self.processes()]
 
     def kill(self):
         while processes := self.processes():

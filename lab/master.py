@@ -37,6 +37,8 @@ class Master(Daemon):
             "publish_port": free_port(),
             "auto_accept": True,
             "worker_threads": 3,
+            # Given, they save each of 3008's workers from working out its own, twice.
+            "grains": {"kernel": "Linux", "os": "Debian", "os_family": "Debian"},
             "fileserver_list_cache_time": 0,
             "file_roots": {"base": [str(self.states)]},
             "pillar_roots": {"base": [str(self.pillar)]},

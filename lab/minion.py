@@ -52,9 +52,6 @@ class Minion(Daemon):
         loop = f"until [ -e {finish} ]; do sleep 0.1; done"
         return "cmd.shell", f"touch {started}; {loop}; echo finished"
 
-    def configure(self, content, name="site.conf"):
-        return write(self.conf_dir / "minion.d" / name, content)
-
     def main(self):
         """The process that runs the event loop, or None."""
         with contextlib.suppress(FileNotFoundError, ValueError, psutil.NoSuchProcess):

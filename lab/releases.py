@@ -14,6 +14,9 @@ PYTHON_OF = {
     "3008.7": "3.14",
 }
 NEWEST = "3008.7"
+OLDEST_OF_EACH_LINE = ("3006.9", "3007.1")
+# pip cannot override the certifi that later releases ask for.
+UPGRADE = ("3006.29", "3008.4")
 ON_WINDOWS = ("3006.29", NEWEST)
 
 _PINS = Path(__file__).parent / "pins"

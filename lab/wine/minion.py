@@ -12,6 +12,7 @@ from lab.daemon import write
 from lab.installs import lay_down_extension
 from lab.minion import Minion
 from lab.ports import free_port
+from lab.waiting import until
 from lab.wine import build
 
 PREFIX_VARIABLE = "LAB_WINE_PREFIX"
@@ -47,6 +48,7 @@ def _link_or_copy(source, destination):
 
 class WindowsMinion(Minion):
     needs_sandbox = True
+    conf_name = "conf"  # Where salt-pip looks.
 
     def __init__(self, root, master, /, has_extension=True, **config):
         self.prefix, self.home = root, root / build.INSTALL_DIR
@@ -86,7 +88,7 @@ class WindowsMinion(Minion):
 
     def _boot(self):
         # Otherwise Wine stops its services when the last ordinary program ends.
-        self.wine("--persistent", program="wineserver").check_returncode()
+        self.wine("--persistent", program="wineserver")
         self.wine("cmd", "/c", "exit").check_returncode()
 
     def chore(self, started, finish):
@@ -110,6 +112,12 @@ class WindowsMinion(Minion):
     def launch(self):
         self.install_service()
         self.wine("sc", "start", SERVICE)
+
+    def stop_service(self):
+        self.wine("sc", "stop", SERVICE)
+        # Under Wine, NSSM's Ctrl-C does not arrive.
+        self.main().kill()
+        until(lambda: not self.processes(), "the service to stop")
 
     def stop(self):
         self.wine("--kill", program="wineserver")

@@ -118,13 +118,14 @@ def make_relay(request):
 @pytest.fixture
 def public_bin(systemd):
     """Salt and this extension, installed where any user can run them."""
-    return Path(os.environ.get("LAB_PUBLIC_BIN") or lacks("`nox -s tests` sets LAB_PUBLIC_BIN"))
+    return Path(os.environ.get("LAB_PUBLIC_BIN") or lacks("`nox -s long` sets LAB_PUBLIC_BIN"))
 
 
 @pytest.fixture
-def oldest_bin():
-    """The oldest Salt, with this extension."""
-    return Path(os.environ.get("LAB_OLDEST_BIN") or lacks("`nox -s tests` sets LAB_OLDEST_BIN"))
+def old_bins():
+    """The oldest Salt 3006 and 3007, with this extension."""
+    found = os.environ.get("LAB_OLD_BINS") or lacks("`nox -s long` sets LAB_OLD_BINS")
+    return [Path(each) for each in found.split(os.pathsep)]
 
 
 @pytest.fixture

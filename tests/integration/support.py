@@ -62,10 +62,6 @@ def is_running(process):
     return False
 
 
-def titles(minion):
-    return [" ".join(process.info["cmdline"]) for process in minion.processes()]
-
-
 def mains(minion):
     """Processes that run an event loop. A fork that has not yet renamed itself is not one."""
     found = [p for p in minion.processes() if p.info["cmdline"][-1].endswith("ProcessManager")]
@@ -83,7 +79,7 @@ def assert_replaced(minion, old):
     assert minion.master.call(minion, "test.ping") is True
     assert minion.main() != old
     assert mains(minion) == [minion.main()]
-    until(lambda: not any("__main__.py helper" in each for each in titles(minion)), "the helper")
+    until(lambda: not any("__main__.py helper" in each for each in minion.titles()), "the helper")
 
 
 def restart_around_a_job(minion):

@@ -29,7 +29,6 @@ RENAMES = {
     internals.SUBSCRIBER: ("_decode_messages", "_decode"),
     internals.STATE_RESULTS: (r"\bcall_chunk\b", "run_chunk"),
 }
-WATCHED = {**watching.QUICK, "minion_lifecycle": {"check_interval": 1}}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +49,7 @@ def test_each_internal_has_a_test():
 @pytest.mark.parametrize("name", RENAMES)
 def test_a_minion_without_it_works_is_left_alone_and_says_so(master, make_minion, salt, name):
     salt.edit_salt(*RENAMES[name])
-    minion = make_minion(SystemdMinion, bin_dir=salt.bin, **WATCHED)
+    minion = make_minion(SystemdMinion, bin_dir=salt.bin, **watching.QUICK)
     spring = watching.with_a_trap(minion, "time.sleep(6)")
     main = minion.start().main()
 

@@ -30,7 +30,7 @@ def test_a_restart_picks_up_new_code_in_place(master, make_minion, tmp_path, kin
     minion = make_minion(kind, bin_dir=installation.bin, arguments=arguments).start()
     work.ask_for_restart(minion, splay=86400)
     master.call(minion, "minion_lifecycle.cancel")
-    until(lambda: not any(" helper " in each for each in support.titles(minion)), "the helper")
+    until(lambda: not any(" helper " in each for each in minion.titles()), "the helper")
     assert_whole_and_tidy(minion)
     installation.add_extension("9.9")
 

@@ -204,7 +204,7 @@ def test_on_timeout_force_ends_the_job_and_says_so(make_minion):
     assert outcome["state"] == "done"
     assert chore.jid in outcome["warnings"][0]
     assert_replaced(minion, old)
-    assert not any(chore.command in title for title in support.titles(minion))
+    assert not any(chore.command in title for title in minion.titles())
 
 
 def test_a_returner_still_gets_the_return(master, make_minion):

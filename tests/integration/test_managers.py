@@ -55,7 +55,7 @@ def test_restart_is_clean_and_spares_workloads(master, make_minion, kind, option
     assert_replaced(minion, old)
     assert is_running(workload)
     assert (minion.root / "engine-terminated").exists()
-    assert sum("Engine(" in title for title in support.titles(minion)) == 1
+    assert sum("Engine(" in title for title in minion.titles()) == 1
     assert f"stopping for restart {restart_id}" in minion.log()
     if kind is SystemdMinion:
         assert (minion.show("ActiveState"), minion.show("NRestarts")) == ("active", "0")

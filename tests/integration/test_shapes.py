@@ -16,6 +16,8 @@ from tests.integration.support import assert_replaced, is_running
 from tests.integration.watching import PULSING, QUICK
 
 every_salt, slow = pytest.mark.every_salt, pytest.mark.slow
+# Without this, a new master refuses the oldest minions.
+OLD_PROTOCOL = {"minimum_auth_version": 2}
 has_a_syndic = pytest.mark.skipif(SALT_LINE >= 3008, reason="3008.4's syndic hangs as it starts")
 
 
@@ -179,12 +181,15 @@ def test_beside_its_master(make_master, make_minion):
     assert daemon and all(map(is_running, daemon))
 
 
-def test_the_oldest_minion_under_this_master(make_master, make_minion, oldest_bin):
-    master = make_master(**PULSING).start()
-    minion = make_minion(to=master, bin_dir=oldest_bin, **QUICK).start()
-    assert master.call(minion, "test.version").startswith("3006")
-    watching.hears(minion)
-    support.restart_around_a_job(minion)
+@pytest.mark.long
+def test_old_minions_under_this_master(make_master, make_minion, old_bins):
+    master = make_master(**PULSING, **OLD_PROTOCOL).start()
+    for line, old_bin in zip(("3006", "3007"), old_bins, strict=True):
+        minion = make_minion(to=master, bin_dir=old_bin, **QUICK).start()
+        assert master.call(minion, "test.version").startswith(line)
+        watching.hears(minion)
+        support.restart_around_a_job(minion)
+        minion.stop()
 
 
 SHAPES = {
@@ -199,10 +204,10 @@ SHAPES = {
 @pytest.mark.parametrize("shape", [*SHAPES, "tcp", "beside", "oldest"])
 def test_the_watchdog_and_the_rejected_exit(request, make_master, make_minion, shape):
     transport = "tcp" if shape == "tcp" else "zeromq"
-    master = make_master(rotate_aes_key=False, transport=transport).start()
+    master = make_master(rotate_aes_key=False, transport=transport, **OLD_PROTOCOL).start()
     options = SHAPES.get(shape, {})
     if shape == "oldest":
-        options = {"bin_dir": request.getfixturevalue("oldest_bin")}
+        options = {"bin_dir": request.getfixturevalue("old_bins")[0]}
     minion = make_minion(to=master, **options, **QUICK)
     (beside_its_master(minion) if shape == "beside" else minion).start()
     watching.assert_comes_back_when_frozen(minion)

@@ -8,10 +8,10 @@ from lab.waiting import throughout, until
 from saltext_lifecycle.health import findings
 from tests.integration import support
 
-# One check a second, and a transport that redials at once.
+# One check a second, and a transport that redials at once. Each ping costs a second of CPU.
 QUICK = {
     "beacons": {"key_health": []},
-    "minion_lifecycle": {"check_interval": 1, "key_interval": 2},
+    "minion_lifecycle": {"check_interval": 1, "key_interval": 8},
     "recon_default": 100,
     "recon_max": 400,
     "auth_timeout": 2,

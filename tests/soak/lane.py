@@ -65,7 +65,7 @@ class Lane(contextlib.ExitStack):
         tails = [f"--- {path}\n{path.read_text()[-2500:]}" for path in files if path.exists()]
         with contextlib.suppress(Exception):
             tails.append(str(support.as_written(self.minion).restarts[-1].summary()))
-        return "\n".join([*tails, *support.titles(self.minion)])
+        return "\n".join([*tails, *self.minion.titles()])
 
 
 class TwinLane(contextlib.ExitStack):

@@ -26,7 +26,7 @@ def nothing_is_pending(round_):
 
 
 def _passing(round_, kind=""):
-    found = (_PASSING.search(title) for title in support.titles(round_.minion))
+    found = (_PASSING.search(title) for title in round_.minion.titles())
     return [match[0] for match in found if match and kind in match[0]]
 
 

@@ -162,6 +162,13 @@ def test_a_deaf_minion_is_reconnected_before_it_is_restarted():
     assert [each.kind for each in run.actions if each.kind != "listen"] == ["reconnect", "restart"]
 
 
+def test_a_finding_that_this_salt_cannot_support_is_never_made():
+    run = Run(dataclasses.replace(POLICY, finds_freezes=False)).live(60).live(3600, "stuck")
+    assert (run.restarts, verdict.state_of(run.policy, run.memory, "a")) == ([], "healthy")
+    run = Run(dataclasses.replace(POLICY, finds_deafness=False)).live(120, pulses={"a": 60})
+    assert {each.kind for each in run.live(3600, witness=True).actions} == {"ask"}
+
+
 def test_a_healthy_minion_pings_its_master_once_in_a_key_interval():
     run = Run().live(DAY, pulses={"a": 60})
     assert (run.count("ask"), run.count("listen")) == (DAY // 600 - 1, 0)

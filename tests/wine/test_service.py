@@ -90,7 +90,7 @@ def test_a_rejected_minion_exits_despite_its_engine(make_windows):
     minion.master.publish(minion, "test.ping")
 
     until(lambda: "exiting with code 77" in minion.log(), "the exit to begin")
-    until(lambda: all("ssm.exe" in each for each in support.titles(minion)), "the exit")
+    until(lambda: all("ssm.exe" in each for each in minion.titles()), "the exit")
 
 
 def test_a_frozen_minion_comes_back(make_windows):

@@ -29,7 +29,7 @@ class EventLoop:
         self._echo: Echo | None = None
         self._has_echoed = False
 
-    def look(self, hook_saw_a_turn: bool, is_in_slow_work: bool) -> Loop:
+    def look(self, hook_saw_a_turn: bool, is_in_slow_work: bool, hook_is_silent: bool) -> Loop:
         now, usage = time.monotonic(), self._read_usage()
         cpu, switches = (new - old for new, old in zip(usage, self._usage, strict=True))
         has_little_cpu = cpu < (now - self._looked_at) * _STARVED_BELOW
@@ -46,7 +46,9 @@ class EventLoop:
             # An echo that has never worked here may be our own fault, too.
             if not (self._echo and self._has_echoed) and not is_in_slow_work:
                 return "unknown"
-        is_starved = has_little_cpu and status in _WANTS_TO_RUN
+        # Windows and macOS call a sleeping process running. A starved one has a slow hook too.
+        may_be_asleep = (psutil.WINDOWS or psutil.MACOS) and not hook_is_silent
+        is_starved = has_little_cpu and status in _WANTS_TO_RUN and not may_be_asleep
         return "busy" if is_in_slow_work or is_starved or self._has_no_descriptor() else "stuck"
 
     def _listen_for_echo(self) -> bool:

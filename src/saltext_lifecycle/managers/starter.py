@@ -41,8 +41,10 @@ class Errand:
         if not wait_for(has_stopped, 0 if is_called_off else self.patience):
             sys.exit("The old minion did not stop.")
 
+    def await_exit(self) -> None:
+        self.await_stop(lambda: not self.old.alive())
+
 
 def main(text: str, *command: str) -> None:
-    errand = Errand.parse(text)
-    errand.await_stop(lambda: not errand.old.alive())
+    Errand.parse(text).await_exit()
     system.become(list(command))

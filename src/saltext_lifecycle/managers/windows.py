@@ -13,6 +13,7 @@ import psutil
 
 from saltext_lifecycle.managers.base import ManagerError, Site, run
 from saltext_lifecycle.managers.direct import Direct
+from saltext_lifecycle.managers.starter import Errand
 from saltext_lifecycle.processes import ProcessId, wait_for
 
 # Beyond the 24 + 2 s that Salt's installer has NSSM wait for a minion.
@@ -56,7 +57,8 @@ def _ancestors(process: ProcessId | None) -> set[int]:
 
 class WindowsService(Direct):
     name = "windows"
-    sends_stop, leaves_a_crash = True, False
+    # NSSM's Ctrl-C is not waited for: it reaches only a minion that has a console.
+    sends_stop = leaves_a_crash = False
 
     def __init__(self, site: Site, why: str, service: Service) -> None:
         super().__init__(site, why)
@@ -88,7 +90,7 @@ class WindowsService(Direct):
         return self.our_command("start-service", self.service.name)
 
     def begin(self, patience: float) -> list[str]:
-        super().begin(patience)
+        self._spawn([*self.start_command(), self.errand(patience)])
         run("sc", "stop", self.service.name)
         return []
 
@@ -99,8 +101,10 @@ class WindowsService(Direct):
         return _look_up(self.service.name).status in ("stopped", "paused")
 
 
-def main(name: str) -> None:
+def main(name: str, errand: str = "") -> None:
     """A process that starts the service, from whatever state the old minion left it in."""
+    if errand:
+        Errand.parse(errand).await_exit()
     if _look_up(name).status not in ("stopped", "stop_pending"):
         with contextlib.suppress(ManagerError):
             run("sc", "stop", name)

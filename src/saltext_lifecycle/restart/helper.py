@@ -20,7 +20,7 @@ from saltext_lifecycle.restart import record, revival, swap
 from saltext_lifecycle.restart.drain import Drain, TimedOut
 from saltext_lifecycle.restart.gate import Gate
 from saltext_lifecycle.restart.outcome import Outcome
-from saltext_lifecycle.restart.plan import Plan
+from saltext_lifecycle.restart.plan import GO, Plan
 from saltext_lifecycle.restart.record import Restart
 from saltext_lifecycle.restart.rollback import Rollback
 from saltext_lifecycle.stock import instance, line
@@ -45,10 +45,14 @@ class Withdrawn(Exception):
 
 
 def main(records: str) -> None:
-    if not os.read(0, 1):
+    # It leaves the job's process tree, which `saltutil.kill_job` or a Windows service stop would
+    # end. On Windows that takes a second start, which is done while the preflight runs.
+    if sys.platform == "win32":
+        system.leave_parent()
+    if not os.read(0, len(GO)):
         return
-    # Out of the job's process tree, which `saltutil.kill_job` or a Windows service stop would end.
-    system.leave_parent()
+    if sys.platform != "win32":
+        system.leave_parent()
     plan = store.build(Plan, json.load(sys.stdin))
     helper = Helper(Path(records), plan)
     print(json.dumps(vars(ProcessId.current())), flush=True)

@@ -7,8 +7,8 @@ from saltext_lifecycle.restart.preflight import Findings, Preflight
 from saltext_lifecycle.settings import Settings
 from saltext_lifecycle.stock.instance import Profile
 
-# Sent ahead of the plan. The helper waits for one space, and on Windows it is started twice.
-GO = "  "
+# Sent ahead of the plan. A helper that does not get it has been dismissed.
+GO = " "
 
 
 @dataclasses.dataclass

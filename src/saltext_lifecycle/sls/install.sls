@@ -27,7 +27,8 @@ def pip_install(wheel):
     # Salt has every library that the extension needs, so no index is asked for anything.
     options = ["--no-index", "--no-deps", "--upgrade", "--disable-pip-version-check"]
     command = [*pip, "install", *options, wheel]
-    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
+    # cmd.exe drops the outer quotes of a line that starts with one.
+    return subprocess.list2cmdline(["call", *command]) if os.name == "nt" else shlex.join(command)
 
 
 def install_step():

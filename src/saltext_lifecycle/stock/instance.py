@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -82,9 +83,11 @@ class Instance:
         bus = self.profile.bus
         with contextlib.suppress(psutil.Error):
             if bus.host:
-                sockets = connections_of(psutil.Process(self.main.pid), "tcp")
-                ports = {str(each.laddr.port) for each in sockets if each.status == "LISTEN"}
-                return ports >= {bus.pub, bus.pull}
+                wanted = {bus.pub, bus.pull}
+                wanted -= _listening(connections_of(psutil.Process(self.main.pid), "tcp"))
+                # Pid 0 stands for an owner that the system cannot name, which proves nothing.
+                unnamed = (each for each in psutil.net_connections("tcp") if each.pid == 0) if wanted else ()
+                return wanted <= _listening(unnamed)
         return True
 
     def own_processes(self) -> list[ProcessId]:
@@ -102,6 +105,10 @@ class Instance:
                     found.append(process.pid)
         # A fork bears its parent's title for a moment.
         return [twin for twin in identify(found) if twin.parent() != self.main]
+
+
+def _listening(sockets: Iterable[Any]) -> set[str]:
+    return {str(each.laddr.port) for each in sockets if each.status == "LISTEN"}
 
 
 def announcement_in(folder: Path) -> Path:
