@@ -97,7 +97,7 @@ def build(make_minion):
     """Machines under an id that is this test's own."""
     minion_id = f"web{next(_numbers)}"
 
-    def make(master, role, **config):
+    def make(master, role, /, **config):
         return make_minion(
             rebuild.Machine, to=master, **{**rebuild.machine_config(minion_id, role), **config}
         )

@@ -10,6 +10,7 @@ from lab.stand_ins import LaunchdMinion, RcMinion
 from lab.waiting import until
 from saltext_lifecycle.managers import launchd
 from saltext_lifecycle.managers.base import Site
+from saltext_lifecycle.processes import ProcessId
 from saltext_lifecycle.stock import instance
 from tests.integration import support, watching
 
@@ -42,8 +43,8 @@ def test_a_restart_waits_for_work_and_goes_through_the_manager(make_minion, kind
 def test_launchd_is_passed_over_for_a_workload_but_not_for_python_s_own_helper(make_minion):
     minion = make_minion(LaunchdMinion).start()
     assert minion.master.call(minion, "test.ping") is True
-    children = psutil.Process(minion.process.pid).children(recursive=True)
-    assert any("resource_tracker" in " ".join(each.cmdline()) for each in children)
+    children = ProcessId.of(minion.process.pid).children(recursive=True)
+    assert any("resource_tracker" in each.title() for each in children)
     site = Site(until(lambda: instance.published(minion.records()), "the hook"), {})
     assert not launchd._has_workloads(site)
 

@@ -132,7 +132,7 @@ class Restarts(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.scratch = tempfile.TemporaryDirectory()
-        self.folder, self.outcomes = Path(self.scratch.name), {}
+        self.folder, self.outcomes = Path(self.scratch.name, "records"), {}
 
     def teardown(self):
         self.scratch.cleanup()

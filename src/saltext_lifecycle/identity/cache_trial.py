@@ -5,7 +5,6 @@ It goes by what Salt does and not by names, so it finds a cache bank that we hav
 
 import json
 import logging
-import os
 from pathlib import Path
 
 from saltext_lifecycle import shipped
@@ -43,5 +42,4 @@ def _leaks(master: ScratchMaster) -> list[str]:
 
 def main(folder: str) -> None:
     logging.disable(logging.CRITICAL)
-    print(json.dumps(_leaks(ScratchMaster(Path(folder), shipped.PACKAGE / "cache"))), flush=True)
-    os._exit(0)
+    print(json.dumps(_leaks(ScratchMaster(Path(folder), shipped.PACKAGE / "cache"))))

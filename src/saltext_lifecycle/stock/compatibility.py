@@ -53,7 +53,8 @@ def _texts(file: str, scope: str) -> list[str]:
 
 def _uses(file: str, scope: str, *words: str) -> bool:
     """Whether the file has a function or class of that name, which uses all of these words."""
-    patterns = [rf"{re.escape(word)}(?!\w)" if word[-1].isalnum() else re.escape(word) for word in words]
+    # "fire_master" is neither "_fire_master" nor "fire_master_start".
+    patterns = [rf"(?<!\w){re.escape(word)}" + r"(?!\w)" * word[-1].isalnum() for word in words]
     return any(all(re.search(each, text) for each in patterns) for text in _texts(file, scope))
 
 

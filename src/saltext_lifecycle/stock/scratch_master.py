@@ -4,7 +4,6 @@ import asyncio
 import getpass
 import inspect
 import json
-import multiprocessing
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,6 @@ class ScratchMaster:
         (root / "master").write_text(json.dumps(config))
         opts = salt.config.master_config(str(root / "master"))
         cache_drivers.install_guard(opts, driver_folder)
-        multiprocessing.set_start_method("fork")  # As the daemon does.
         self._handlers = salt.master.AESFuncs(opts)
 
     def accept(self, minion_id: str, pem: str) -> None:
