@@ -12,8 +12,12 @@ from lab.daemon import write
 from lab.minion import Minion
 
 _HERE = Path(__file__).parent
-# Jobs are spawned on macOS.
-_SPAWN = "import multiprocessing\nmultiprocessing.set_start_method('spawn', force=True)\n"
+# Jobs are spawned on macOS. On Linux, Salt would choose to fork them.
+_SPAWN = """
+import multiprocessing
+multiprocessing.set_start_method("spawn")
+multiprocessing.set_start_method = lambda *_, **__: None
+"""
 
 
 class StandInMinion(Minion):
@@ -27,7 +31,7 @@ class StandInMinion(Minion):
         run = f'#!/bin/sh\nexec {sys.executable} -S {_HERE}/{self.tool}.py {self.state} "$@"\n'
         self.program = write(root / "bin" / self.tool, run)
         self.program.chmod(0o755)
-        write(root / "site/sitecustomize.py", self.site_code.replace("STATE", str(self.state)))
+        write(root / "site/sitecustomize.py", self.site_code)
         self.environment["PATH"] = f"{root}/bin:{os.environ['PATH']}"
         self.environment["PYTHONPATH"] = str(root / "site")
 

@@ -93,7 +93,7 @@ def test_a_master_that_cannot_be_asked_is_not_changed_blindly(master, make_minio
 @pytest.mark.parametrize(
     ("rename", "warning"),
     [
-        (("pillar_compile", "pillar_next"), "stays in the cache bank pillar_next and in the pillar"),
+        (("pillar_compile", "pillar_next"), "cache bank pillar_next and in the pillar that the"),
         ((r"\bstart_engines\b", "run_engines"), "cannot put its cache driver in front"),
         ((r"\bAESFuncs\b", "MinionRequests"), "could not try the purge"),
     ],

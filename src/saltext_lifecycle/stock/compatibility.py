@@ -8,7 +8,6 @@ import contextlib
 import functools
 import importlib.machinery
 import os
-import re
 from collections.abc import Callable, Iterator
 from types import CodeType
 
@@ -47,15 +46,18 @@ def _words_of(code: CodeType) -> Iterator[str]:
 
 
 @functools.cache
-def _texts(file: str, scope: str) -> list[str]:
-    return ["\n".join(_words_of(code)) for code in _code_in(file) if code.co_name == scope]
+def _words_in(file: str, scope: str) -> list[set[str]]:
+    return [set(_words_of(code)) for code in _code_in(file) if code.co_name == scope]
+
+
+def _is_among(word: str, found: set[str]) -> bool:
+    """A name must match whole, or a log message that mentions it would count."""
+    return word in found if word.isidentifier() else any(word in each for each in found)
 
 
 def _uses(file: str, scope: str, *words: str) -> bool:
     """Whether the file has a function or class of that name, which uses all of these words."""
-    # "fire_master" is neither "_fire_master" nor "fire_master_start".
-    patterns = [rf"(?<!\w){re.escape(word)}" + r"(?!\w)" * word[-1].isalnum() for word in words]
-    return any(all(re.search(each, text) for each in patterns) for text in _texts(file, scope))
+    return any(all(_is_among(word, found) for word in words) for found in _words_in(file, scope))
 
 
 def _minion_uses(*words: str) -> bool:
