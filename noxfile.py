@@ -35,7 +35,9 @@ def python_for(session, release):
 def install_into(session, folder, python, release, *packages):
     if not (folder / BIN).exists():
         session.run(UV, "venv", "-q", "--python", python, folder)
-    session.run(UV, "pip", "install", "-q", "-p", folder, *releases.uv_arguments(release), *packages)
+    session.run(
+        UV, "pip", "install", "-q", "-p", folder, *releases.uv_arguments(release), *packages
+    )
     return folder / BIN
 
 
@@ -57,7 +59,7 @@ def run_sandboxed(session, release, *arguments):
 
 def pytest(session, release, markers):
     # The tests also wait for daemons, so there are more workers than a small machine has cores.
-    workers = ("-n", "4", "--dist", "worksteal")
+    workers = ("-n", "5", "--dist", "worksteal")
     run_sandboxed(session, release, "pytest", *workers, "-m", markers, *session.posargs)
 
 

@@ -12,7 +12,6 @@ from lab.minion import SystemdMinion
 from lab.sandbox import why_no_systemd
 from lab.site import Site
 from lab.waiting import until
-from saltext_lifecycle import store
 from saltext_lifecycle.restart import record
 from saltext_lifecycle.stock import fingerprints
 
@@ -44,9 +43,7 @@ def make_large(master, minion):
     for number in range(KEYS):
         write(master.pki_dir / "minions" / f"other{number}", pem(number))
     restart_id = work.restart(minion)["restart_id"]
-    with record.editing(
-        minion.records()
-    ) as journal:
+    with record.editing(minion.records()) as journal:
         done = journal.get(restart_id)
         done.uptime, done.log = 3600, ["a line of the log " * 8] * 40
         journal.restarts = [

@@ -11,7 +11,6 @@ from lab.relay import Relay
 from lab.site import Site
 from lab.waiting import until
 from saltext_lifecycle.settings import Settings
-from saltext_lifecycle.store import minion_folder
 
 ARMED = {"beacons": {"key_health": []}}
 FLEET = 10_000

@@ -35,7 +35,10 @@ def run():
             ours.append(seconds_to_start(minion, restart))
     ratio = statistics.median(ours) / statistics.median(cold)
     print(f"\nUnder Wine, median of {ROUNDS}{'seconds':>19}{'range':>14}")
-    for name, times in {"cold start of the service": cold, "minion_lifecycle.restart": ours}.items():
+    for name, times in {
+        "cold start of the service": cold,
+        "minion_lifecycle.restart": ours,
+    }.items():
         print(f"{name:34}{statistics.median(times):8.2f}{min(times):9.2f}-{max(times):.2f}")
     print(f"The restart takes {ratio:.2f} cold starts. The target is {TARGET:g}.")
     return ratio <= TARGET

@@ -5,10 +5,13 @@ import subprocess
 import time
 
 import psutil
+import salt.config
 
 from lab.daemon import BIN, Daemon, write
 from lab.sandbox import UNITS
 from saltext_lifecycle import store
+
+HAS_SESSIONS = "minimum_auth_version" in salt.config.DEFAULT_MASTER_OPTS
 
 
 class Minion(Daemon):
@@ -70,8 +73,13 @@ class Minion(Daemon):
         """By the watchdog. Salt itself logs "reconnecting" whenever a request times out."""
         return "minion_lifecycle: reconnecting" in self.log()
 
-    def send_event(self):
+    def send_event(self, master=None):
         """A request through the minion's own connection. If it is refused, Salt signs in again."""
+        if not HAS_SESSIONS:
+            # Such a master answers a revoked key, so only a reconnect makes the minion sign in.
+            lost = str(master or self.config["master"]).partition(":")[0]
+            self.local("event.fire", f"{{master: {lost}}}", "__master_disconnected")
+            return
         self.local("event.fire", "{tag: x, data: {}, events: null, pretag: null}", "fire_master")
 
     def local(self, function, *arguments):

@@ -19,7 +19,9 @@ class Chore:
     def publish(self):
         # A minion that drops to another user takes on that user's shell, which may be `nologin`.
         shell = "/bin/sh"
-        self.jid = self.minion.master.publish(self.minion, self._function, self.command, shell=shell)
+        self.jid = self.minion.master.publish(
+            self.minion, self._function, self.command, shell=shell
+        )
         return self.wait_until_started()
 
     def wait_until_started(self):

@@ -84,7 +84,9 @@ class WindowsMinion(Minion):
         self._boot()
         command = ["wine", self.home / "Scripts/python.exe", *arguments]
         environment = build.environment(self.prefix)
-        return subprocess.run(command, env=environment, input="", capture_output=True, text=True, timeout=300)
+        return subprocess.run(
+            command, env=environment, input="", capture_output=True, text=True, timeout=300
+        )
 
     def _boot(self):
         # Otherwise Wine stops its services when the last ordinary program ends.

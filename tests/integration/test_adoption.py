@@ -50,7 +50,15 @@ def release(project, form):
 )
 def test_a_release_restarts_a_minion_and_serves_its_files(make_minion, project, tmp_path, form):
     fresh = Installation(tmp_path / "salt")
-    pip = (fresh.bin / "python", "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation")
+    pip = (
+        fresh.bin / "python",
+        "-m",
+        "pip",
+        "install",
+        "--no-index",
+        "--no-deps",
+        "--no-build-isolation",
+    )
     run(*pip, release(project, form), cwd=tmp_path)
     sources = project / "src/saltext_lifecycle/sls"
     expected = {f"minion_lifecycle/{path.relative_to(sources)}" for path in sources.rglob("*.sls")}

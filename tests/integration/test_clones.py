@@ -7,7 +7,7 @@ import pytest
 from lab.daemon import write
 from lab.waiting import until
 
-pytestmark = pytest.mark.every_salt
+pytestmark = [pytest.mark.every_salt, pytest.mark.long]
 
 USERS = ("datastore", "notes/mine.txt")
 

@@ -11,6 +11,8 @@ from lab.waiting import until
 from tests.integration import support, watching
 from tests.integration.support import assert_replaced, assert_stays
 
+pytestmark = pytest.mark.long
+
 slow = pytest.mark.slow
 SHAPES = [
     pytest.param(ContainedMinion, [], id="keepalive-parent"),

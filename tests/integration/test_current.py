@@ -8,11 +8,13 @@ from lab.waiting import until
 from tests.integration import support
 from tests.integration.support import apply_sls, assert_replaced
 
-pytestmark = pytest.mark.every_salt
+pytestmark = pytest.mark.long
+
 
 CURRENT = {"current": {"minion_lifecycle.current": []}}
 
 
+@pytest.mark.every_salt
 def test_only_effective_settings_count_and_their_values_stay_secret(master, make_minion):
     minion = make_minion()
     minion.configure("db.password: hunter2\ngrains: {a: 1, b: 2}\n")

@@ -10,13 +10,17 @@ from lab import work
 from lab.daemon import write
 from lab.minion import SystemdMinion
 from lab.waiting import until
+from saltext_lifecycle.stock import compatibility, internals
 from tests.integration import support
 from tests.integration.support import assert_replaced, assert_stays
 
-pytestmark = pytest.mark.every_salt
+holds_jobs = pytest.mark.skipif(
+    internals.JOB_QUEUE in compatibility.lost(), reason="this Salt has no queue for held jobs"
+)
 
 
-# The relay holds back each 64 KiB, so a return of this size is seconds on its way.
+# The relay holds back each 16 KiB, so this return takes 4 s, which is within Salt's own time limit.
+SLOW = 0.15
 LARGE_OUTPUT = "head -c 400000 /dev/zero | tr '\\0' x"
 
 
@@ -26,10 +30,11 @@ def assert_master_had_it_at_the_stop(minion, arrived):
     until(arrived, "the return", 0.5)
 
 
+@pytest.mark.every_salt
 def test_the_asking_job_s_return_crosses_a_slow_link_first(master, make_minion, make_relay):
     relay = make_relay(master.config["ret_port"])
     minion = make_minion(master_port=relay.port).start()
-    relay.delay = 0.4
+    relay.delay = SLOW
     functions, arguments = ["minion_lifecycle.restart", "cmd.shell"], [[], [LARGE_OUTPUT]]
 
     jid = master.client.cmd_async([minion.id], functions, arguments, tgt_type="list")
@@ -39,6 +44,7 @@ def test_the_asking_job_s_return_crosses_a_slow_link_first(master, make_minion, 
     assert work.outcome(minion)["state"] == "done"
 
 
+@pytest.mark.every_salt
 def test_a_return_that_comes_while_the_minion_redials_is_not_lost(master, make_minion, make_relay):
     relays = [make_relay(master.config[port]) for port in ("ret_port", "publish_port")]
     ports = {"master_port": relays[0].port, "publish_port": relays[1].port}
@@ -58,6 +64,7 @@ def test_a_return_that_comes_while_the_minion_redials_is_not_lost(master, make_m
     assert work.outcome(minion, restart_id)["state"] == "done"
 
 
+@pytest.mark.every_salt
 def test_a_redial_while_the_drain_asks_the_master_loses_no_return(master, make_minion, make_relay):
     """Salt 3008 cancels the request that is on its way when it redials."""
     relays = [make_relay(master.config[port]) for port in ("ret_port", "publish_port")]
@@ -83,12 +90,14 @@ def test_a_redial_while_the_drain_asks_the_master_loses_no_return(master, make_m
     assert work.outcome(minion, restart_id)["state"] == "done"
 
 
+@pytest.mark.every_salt
 def test_a_scheduled_job_is_waited_for_and_its_return_delivered(master, make_minion, make_relay):
     relay = make_relay(master.config["ret_port"])
     minion = make_minion(master_port=relay.port)
     chore = work.Chore(minion)
     # Such a job hands its return to the main process and ends without waiting.
-    command = f"{chore.command}; {LARGE_OUTPUT}"
+    # One that is larger than a socket's buffer freezes stock 3007.1.
+    command = f"{chore.command}; {LARGE_OUTPUT} | head -c 120000"
     entry = {"function": "cmd.shell", "args": [command], "days": 1, "run_on_start": True}
     minion.configure({"schedule": {"nightly": entry}})
     minion.start()
@@ -98,7 +107,7 @@ def test_a_scheduled_job_is_waited_for_and_its_return_delivered(master, make_min
     minion.configure({})
     (minion.conf_dir / "minion.d/_schedule.conf").unlink()
 
-    relay.delay = 0.4
+    relay.delay = SLOW * 3
     chore.finish()
 
     assert_master_had_it_at_the_stop(
@@ -108,6 +117,7 @@ def test_a_scheduled_job_is_waited_for_and_its_return_delivered(master, make_min
     assert work.outcome(minion, restart_id)["state"] == "done"
 
 
+@pytest.mark.every_salt
 def test_a_salt_call_state_run_is_waited_for(make_minion):
     minion = make_minion().start()
     old, chore = minion.main(), work.Chore(minion)
@@ -124,6 +134,8 @@ def test_a_salt_call_state_run_is_waited_for(make_minion):
     assert work.outcome(minion, restart_id)["state"] == "done"
 
 
+@holds_jobs
+@pytest.mark.every_salt
 def test_a_stream_of_jobs_and_polls_neither_starves_it_nor_loses_a_return(master, make_minion):
     minion = make_minion(SystemdMinion).start()
     begun = minion.root / "begun"
@@ -161,6 +173,7 @@ def test_a_stream_of_jobs_and_polls_neither_starves_it_nor_loses_a_return(master
             assert (begun / name).read_text() == "run\n"
 
 
+@holds_jobs
 def test_jobs_held_at_the_gate_run_if_the_restart_is_cancelled(master, make_minion):
     minion = make_minion().start()
     old, first, second = minion.main(), work.Chore(minion).publish(), work.Chore(minion)

@@ -11,8 +11,6 @@ from lab.waiting import until
 from tests.integration import support, watching
 from tests.integration.watching import PULSING, QUICK, reject
 
-pytestmark = pytest.mark.every_salt
-
 
 @pytest.fixture(scope="module")
 def master(own_master):
@@ -38,6 +36,7 @@ def assert_exits(minion, code, since, at_least=0):
 @pytest.mark.parametrize(
     "engine", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["engine", "childless"]
 )
+@pytest.mark.every_salt
 def test_a_denied_minion_exits_before_it_ever_connects(make_minion, engine):
     first = make_minion().start()
     impostor = make_minion(id=first.id)
@@ -54,6 +53,7 @@ def test_a_denied_minion_exits_before_it_ever_connects(make_minion, engine):
     assert "has rejected or denied this minion's key" in " ".join(run.stdout.split())
 
 
+@pytest.mark.every_salt
 def test_a_wrong_master_finger_exits_with_42_even_when_logging_is_quiet(make_minion):
     quiet = {"log_level": "quiet", "log_level_logfile": "quiet"}
     minion = support.with_engine(make_minion(master_finger="aa:bb", **quiet))
@@ -61,6 +61,7 @@ def test_a_wrong_master_finger_exits_with_42_even_when_logging_is_quiet(make_min
     assert_exits(minion, 42, time.monotonic())
 
 
+@pytest.mark.every_salt
 def test_a_connected_minion_exits_and_its_service_manager_sees_the_code(master, make_minion):
     minion = support.with_engine(make_minion(SystemdMinion, service={"KillMode": "process"}))
     reject(minion.start())
@@ -159,6 +160,7 @@ def with_two_masters(master, make_master, make_minion):
     return start
 
 
+@pytest.mark.every_salt
 def test_a_minion_exits_only_when_its_last_master_rejects_it(master, with_two_masters):
     minion, second, other = with_two_masters(**QUICK)
     main = minion.main()

@@ -9,6 +9,8 @@ from lab.minion import DaemonizedMinion, Minion, SystemdMinion
 from lab.waiting import until
 from tests.integration import support
 
+pytestmark = pytest.mark.long
+
 
 def assert_waits_then_restarts(minion, ask):
     old, job = minion.main(), work.Chore(minion).publish()

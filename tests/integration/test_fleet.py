@@ -12,6 +12,8 @@ from lab.waiting import until
 from tests.integration.fleet_support import Fleet, finish, outcomes
 from tests.integration.support import apply_sls, awaited, journal
 
+pytestmark = pytest.mark.long
+
 BROKEN = "grains: [unclosed\n"
 CHANGE = """
 config:
@@ -41,7 +43,6 @@ def make_fleet(make_master, make_minion):
 
 
 @pytest.mark.every_salt
-@pytest.mark.long
 def test_a_rolling_restart_halts_at_a_broken_minion_and_a_rerun_finishes(make_fleet):
     fleet = make_fleet({}, {"multifunc_ordered": True}, {}, {}, {})
     broken = fleet.minions[2].configure(BROKEN)
@@ -65,7 +66,6 @@ def test_a_rolling_restart_halts_at_a_broken_minion_and_a_rerun_finishes(make_fl
 
 
 @pytest.mark.every_salt
-@pytest.mark.long
 def test_the_orchestration_stops_at_the_batch_whose_restart_fails(make_fleet):
     fleet = make_fleet({}, {}, {}, {}, {})
     # The state run succeeds on this minion. Only waiting shows that its restart did not.

@@ -47,6 +47,8 @@ def test_a_read_only_pki_dir_keeps_the_watchdog_and_the_records(master, make_min
 ASK_AS_NOBODY = """
 import os, sys
 from multiprocessing.connection import Client
+
+pytestmark = pytest.mark.long
 os.setuid(int(sys.argv[2]))
 with Client(sys.argv[1]) as hook:
     hook.send_bytes(b'["environment", {}]')

@@ -22,8 +22,6 @@ from lab.rebuild import (
 from lab.waiting import throughout, until
 from tests.integration.rebuilding import CACHING, DOCUMENTED, assert_clean, get_denied
 
-pytestmark = pytest.mark.every_salt
-
 PURGE = "salt/minion_lifecycle/purge/"
 TEN_CHECKS = 10
 HASTY = {**DOCUMENTED, "minion_lifecycle": {"check_interval": 1}}
@@ -113,6 +111,7 @@ def assert_stock_is_stale(new, deleted=False):
         ),
     ],
 )
+@pytest.mark.every_salt
 def test_new_machine_gets_nothing_of_the_old_one(build, stock, ours, change_key):
     assert_stock_is_stale(rebuilt(build, stock, change_key), change_key in (delete, wheel))
     new = rebuilt(build, ours, change_key)
@@ -137,6 +136,7 @@ def test_cache_driver_alone_wins_the_race_in_open_mode(build, fresh_master):
     assert_clean(rebuilt(build, fresh_master(**CACHING, **GUARD, open_mode=True), lambda new: None))
 
 
+@pytest.mark.long
 def test_a_replaced_key_s_mine_is_withheld_at_once_and_purged_after_ten_checks(build, hasty):
     old = rebuild.start_and_fill_mine(build(hasty, "old"))
     peer = build(hasty, "peer", id=f"peer-of-{old.id}").start()
@@ -155,6 +155,7 @@ def test_a_replaced_key_s_mine_is_withheld_at_once_and_purged_after_ten_checks(b
     assert os.path.isfile(f"{purge['pushed_files_moved_to']}{old.conf_file}")
 
 
+@pytest.mark.every_salt
 def test_minion_whose_key_comes_back_is_repaired_without_a_restart(build, hasty):
     minion = rebuild.start_and_fill_mine(build(hasty, "kept"))
     pem = minion.master.key_file(minion).read_text()
@@ -225,6 +226,7 @@ def test_a_master_works_on_when_the_extension_is_removed(build, fresh_master, tm
     assert secret(minion.start()) == "for-before"
 
 
+@pytest.mark.long
 def test_a_damaged_ledger_leaks_nothing_and_status_tells_of_it(build, fresh_master):
     def damage_and_overwrite(new):
         new.master.stop()
@@ -240,6 +242,7 @@ def test_a_damaged_ledger_leaks_nothing_and_status_tells_of_it(build, fresh_mast
     assert "has been built again" in run(new.master, "status")["warnings"][0]
 
 
+@pytest.mark.long
 def test_reactor_alone_purges_and_repairs_and_ignores_false_events(build, fresh_master):
     master = fresh_master(**CACHING, **REACTOR)
     beacons = {"key_health": []}

@@ -10,9 +10,10 @@ from lab.daemon import write
 from lab.rebuild import mine, run, with_role
 from tests.integration.rebuilding import assert_clean, get_denied
 
-pytestmark = pytest.mark.every_salt
+pytestmark = pytest.mark.long
 
 
+@pytest.mark.every_salt
 def test_replace_accepts_only_the_key_with_that_fingerprint(build, ours):
     old = rebuild.start_and_fill_mine(build(ours, "old"))
     old.stop()
@@ -39,6 +40,7 @@ def test_purge_takes_the_id_as_typed_and_repairs_a_live_minion(build, stock):
     assert with_role(stock, "agent") == [minion.id]
 
 
+@pytest.mark.every_salt
 def test_diagnose_finds_the_twin_and_the_exclude_that_crashes(build, stock):
     first = build(stock, "twin")
     write(stock.states / "top.sls", {"base": {first.id: ["site"]}})

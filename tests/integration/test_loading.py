@@ -7,8 +7,6 @@ import pytest
 
 from lab.installs import Installation
 
-pytestmark = pytest.mark.every_salt
-
 
 @pytest.fixture(scope="module")
 def slow_to_load(tmp_path_factory):

@@ -66,6 +66,8 @@ def test_restart_is_clean_and_spares_workloads(master, make_minion, kind, option
 SLOW_FORKS = """
 import os, time
 
+pytestmark = pytest.mark.long
+
 os.register_at_fork(before=lambda: os.path.exists({flag!r}) and time.sleep(2))
 """
 

@@ -7,6 +7,8 @@ from lab import work
 from tests import manual
 from tests.integration import support
 
+pytestmark = pytest.mark.long
+
 
 def named(text):
     return text.splitlines()[1].partition(":")[0]

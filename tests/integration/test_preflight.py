@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import salt.config
 
 from lab import work
 from lab.daemon import write
@@ -12,8 +13,6 @@ from lab.ports import free_port
 from lab.waiting import until
 from tests.integration import support
 from tests.integration.support import assert_stays
-
-pytestmark = pytest.mark.every_salt
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +72,10 @@ STRANDING = {
 
 
 @pytest.mark.parametrize(("config", "cause"), STRANDING.values(), ids=STRANDING)
+@pytest.mark.every_salt
 def test_a_stranding_config_is_refused_with_its_place(minion, config, cause):
+    if "signing_algorithm" in config and "signing_algorithm" not in salt.config.VALID_OPTS:
+        pytest.skip("this Salt has no such setting")
     path = minion.configure(f"# site\n{config.replace('{port}', str(free_port()))}\n")
     message = refusal(minion)
     assert str(path) in message
@@ -182,6 +184,7 @@ def test_a_new_master_may_leave_the_key_pending(master, make_master, make_minion
     assert work.outcome(minion, restart_id)["state"] == "done"
 
 
+@pytest.mark.every_salt
 def test_a_check_never_saves_a_master_key(minion):
     trusted = minion.pki_dir / "minion_master.pub"
     saved = trusted.read_bytes()

@@ -5,6 +5,7 @@ import time
 
 import psutil
 import pytest
+import salt.version
 
 from lab import work
 from lab.clock import Clock
@@ -12,12 +13,13 @@ from lab.daemon import write
 from lab.minion import DaemonizedMinion, Minion, SystemdMinion
 from lab.rebuild import SALT_LINE
 from lab.waiting import throughout, until
-from saltext_lifecycle.stock import instance, line
+from saltext_lifecycle.stock import instance, line, network
 from tests.integration import support, watching
 from tests.integration.watching import PULSING, QUICK, assert_left_alone, becomes, hears, reported
 
-pytestmark = pytest.mark.every_salt
-
+OTHER_TRANSPORTS = [
+    pytest.param(name, marks=pytest.mark.long) for name in ("tcp", *["ws"] * (SALT_LINE >= 3007))
+]
 FIND_MINION = (
     "import asyncio, gc, salt.minion; "
     "(it,) = [each for each in gc.get_objects() if type(each) is salt.minion.Minion]"
@@ -29,7 +31,7 @@ def master(own_master):
     return own_master(**PULSING)
 
 
-@pytest.fixture(scope="module", params=["zeromq", "tcp", *["ws"] * (SALT_LINE >= 3007)])
+@pytest.fixture(scope="module", params=["zeromq", *OTHER_TRANSPORTS])
 def any_master(request, own_master):
     if request.param == "zeromq":
         return request.getfixturevalue("master")
@@ -71,6 +73,7 @@ def test_a_frozen_minion_is_diagnosed_and_restarted(make_minion, kind, freeze, e
 
 
 @pytest.mark.parametrize("by_signal", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.long
 def test_recovery_respects_a_hold_and_the_freeze_is_reported_afterwards(make_minion, by_signal):
     minion = make_minion(**QUICK)
     spring = watching.with_a_trap(minion, "time.sleep(3600)")
@@ -90,6 +93,7 @@ def test_recovery_respects_a_hold_and_the_freeze_is_reported_afterwards(make_min
     reported(minion, "healthy", "frozen", "healthy")
 
 
+@pytest.mark.every_salt
 def test_observing_only_reports_a_freeze(make_minion):
     minion = make_minion(**{**QUICK, "beacons": {"key_health": [{"observe_only": True}]}}).start()
     main = minion.main()
@@ -101,6 +105,7 @@ def test_observing_only_reports_a_freeze(make_minion):
     reported(minion, "healthy", "frozen", "healthy")
 
 
+@pytest.mark.every_salt
 def test_slow_pillar_and_slow_grains_are_no_freeze(master, make_minion):
     minion = make_minion(**QUICK)
     slow = f"{{% if grains.id == '{minion.id}' %}}{{% do salt['test.sleep'](6) %}}{{% endif %}}"
@@ -163,6 +168,7 @@ def test_a_minion_whose_matcher_of_ours_is_gone_is_not_deaf(make_minion):
 
 
 @pytest.mark.skipif(SALT_LINE < 3007, reason="3006 reads each publish as soon as it comes")
+@pytest.mark.every_salt
 def test_a_minion_that_is_far_behind_is_not_deaf_and_runs_every_job(master, make_minion):
     # Each job takes a while to start, as on a busy machine, but costs the tests no CPU.
     slow_down = (
@@ -214,7 +220,7 @@ def test_a_master_that_stopped_publishing_restarts_nobody(make_master, make_mini
         for process in master.processes()
         if any(
             each.status == "LISTEN" and each.laddr.port == master.config["publish_port"]
-            for each in process.net_connections("tcp")
+            for each in network.connections_of(process, "tcp")
         )
     ]
     publisher.suspend()
@@ -227,7 +233,10 @@ def behind_a_relay(make_minion, make_relay, master):
     return make_minion(to=master, **QUICK, publish_port=relay.port).start(), relay
 
 
+@pytest.mark.every_salt
 def test_a_deaf_minion_reconnects_in_place(any_master, make_minion, make_relay):
+    if salt.version.__version__ == "3007.1" and "transport" in any_master.config:
+        pytest.skip("it is restarted instead")
     minion, relay = behind_a_relay(make_minion, make_relay, any_master)
     main = hears(minion).main()
     reported(minion, "healthy")
@@ -241,6 +250,7 @@ def test_a_deaf_minion_reconnects_in_place(any_master, make_minion, make_relay):
 
 
 @pytest.mark.parametrize("any_master", ["tcp"], indirect=True)
+@pytest.mark.long
 def test_a_slow_reconnect_loses_no_event(any_master, make_minion, make_relay):
     requests, publishes = (make_relay(any_master.config[x]) for x in ("ret_port", "publish_port"))
     ports = {"master_port": requests.port, "publish_port": publishes.port}
@@ -252,6 +262,7 @@ def test_a_slow_reconnect_loses_no_event(any_master, make_minion, make_relay):
 
 
 @pytest.mark.parametrize("any_master", ["tcp"], indirect=True)
+@pytest.mark.long
 def test_no_reconnect_freezes_the_minion(any_master, make_minion):
     """Salt's TCP client spins if it is closed just as it redials, so one try would prove little."""
     minion = make_minion(to=any_master).start()
@@ -284,6 +295,7 @@ MUTE = (
 )
 
 
+@pytest.mark.every_salt
 def test_a_minion_that_stays_deaf_is_restarted(any_master, make_minion):
     assert_restarted_as_deaf(make_minion(to=any_master, **QUICK), DEAFEN)
 
@@ -309,6 +321,7 @@ def assert_restarted_as_deaf(minion, fault):
     support.assert_replaced(minion, old)
 
 
+@pytest.mark.long
 def test_without_the_engine_a_missed_job_is_evidence(own_master, make_minion, make_relay):
     minion, relay = behind_a_relay(make_minion, make_relay, own_master())
     relay.silence()

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 import salt.config
+import salt.version
 
 from lab import work
 from lab.daemon import write
@@ -20,6 +21,8 @@ every_salt = pytest.mark.every_salt
 @every_salt
 @pytest.mark.parametrize("ipv6", [False, True], ids=["ipv4", "ipv6"])
 def test_a_restart_is_reported_over_an_event_bus_on_tcp(master, make_minion, ipv6):
+    if ipv6 and salt.version.__version__ == "3007.1":
+        pytest.skip("stock 3007.1 cannot bind its bus with ipv6")
     bus = {"ipc_mode": "tcp", "tcp_pub_port": free_port(), "tcp_pull_port": free_port()}
     address = {"ipv6": True, "master": "::ffff:127.0.0.1"} if ipv6 else {}
     minion = make_minion(**bus, **address).start()

@@ -5,9 +5,12 @@ import pytest
 from lab import work
 from lab.daemon import write
 from lab.installs import Installation
+from lab.minion import HAS_SESSIONS
 from lab.ports import free_port
 from lab.waiting import until
 from tests.integration import support, watching
+
+pytestmark = pytest.mark.long
 
 
 def local_status(minion):
@@ -107,6 +110,7 @@ def test_a_connected_minion_whose_keys_have_vanished_is_not_restarted(make_minio
 
 
 @pytest.mark.every_salt
+@pytest.mark.skipif(not HAS_SESSIONS, reason="this Salt has one protocol")
 def test_a_master_that_refuses_the_protocol_is_no_network_fault(make_master, make_minion):
     minion = make_minion(to=make_master(minimum_auth_version=99).start(), **watching.QUICK)
     minion.launch()

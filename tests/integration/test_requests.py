@@ -12,6 +12,8 @@ from lab.waiting import until
 from tests.integration import support
 from tests.integration.support import assert_replaced, assert_stays
 
+pytestmark = pytest.mark.long
+
 slow = pytest.mark.slow
 
 
@@ -82,7 +84,6 @@ def test_the_time_of_a_request_that_joins_starts_when_it_asks(make_minion):
     assert work.outcome(minion, restart_id)["state"] == "done"
 
 
-@pytest.mark.long
 def test_the_sixth_quick_restart_is_a_loop(master, make_minion):
     minion = make_minion(DaemonizedMinion).start()
     assert [work.restart(minion)["state"] for _ in range(5)] == ["done"] * 5

@@ -15,6 +15,8 @@ from tests.integration import support, watching
 from tests.integration.support import assert_replaced, is_running
 from tests.integration.watching import PULSING, QUICK
 
+pytestmark = pytest.mark.long
+
 every_salt, slow = pytest.mark.every_salt, pytest.mark.slow
 # Without this, a new master refuses the oldest minions.
 OLD_PROTOCOL = {"minimum_auth_version": 2}
@@ -181,7 +183,6 @@ def test_beside_its_master(make_master, make_minion):
     assert daemon and all(map(is_running, daemon))
 
 
-@pytest.mark.long
 def test_old_minions_under_this_master(make_master, make_minion, old_bins):
     master = make_master(**PULSING, **OLD_PROTOCOL).start()
     for line, old_bin in zip(("3006", "3007"), old_bins, strict=True):

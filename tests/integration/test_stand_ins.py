@@ -14,6 +14,8 @@ from saltext_lifecycle.processes import ProcessId
 from saltext_lifecycle.stock import instance
 from tests.integration import support, watching
 
+pytestmark = pytest.mark.long
+
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root drives rc scripts")
 
 

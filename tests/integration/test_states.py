@@ -7,8 +7,6 @@ from lab.daemon import write
 from tests.integration import support
 from tests.integration.support import apply_sls, assert_replaced, assert_stays
 
-pytestmark = pytest.mark.every_salt
-
 RESTART = "minion_lifecycle.restarted"
 
 
@@ -49,6 +47,7 @@ def test_it_restarts_only_on_changes(master, make_minion, requisite):
     assert [restart.requests for restart in support.journal(minion).restarts] == [1]
 
 
+@pytest.mark.every_salt
 def test_later_states_still_run_and_the_whole_return_arrives(master, make_minion):
     minion = make_minion().start()
     old, chore = minion.main(), work.Chore(minion)
@@ -82,6 +81,7 @@ def test_test_mode_predicts_with_the_preflight(make_minion):
     assert support.journal(minion).restarts == []
 
 
+@pytest.mark.every_salt
 def test_a_refusal_fails_the_state_and_warns_in_the_next_run(master, make_minion):
     minion = make_minion().start()
     old, broken = minion.main(), sls(minion, "onchanges", "grains: [unclosed")

@@ -15,6 +15,8 @@ from lab.supervisors import (
 from tests.integration import support, watching
 from tests.integration.support import assert_replaced, assert_stays, is_running
 
+pytestmark = pytest.mark.long
+
 slow = pytest.mark.slow
 DRIVEN = {
     "supervisord": SupervisordMinion,

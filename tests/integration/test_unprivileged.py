@@ -15,6 +15,8 @@ from lab.waiting import until
 from tests.integration import support, watching
 from tests.integration.support import assert_replaced, assert_stays
 
+pytestmark = pytest.mark.long
+
 slow = pytest.mark.slow
 PATHS = ("pki_dir", "cachedir", "sock_dir", "log_file")
 AS_USER = {"service": {"User": USER}}

@@ -18,6 +18,8 @@ from tests import manual
 from tests.integration import support
 from tests.integration.support import apply_sls, assert_replaced
 
+pytestmark = pytest.mark.long
+
 RESTART = {"restart": {"minion_lifecycle.restarted": []}}
 
 

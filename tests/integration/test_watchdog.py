@@ -16,7 +16,8 @@ from saltext_lifecycle.stock import fingerprints
 from tests.integration import support, watching
 from tests.integration.watching import PULSING, QUICK, assert_left_alone, becomes, reported
 
-pytestmark = pytest.mark.every_salt
+pytestmark = pytest.mark.long
+
 
 UNARMED = {**QUICK, "beacons": {}}
 
@@ -42,6 +43,7 @@ def count_is(minion, count):
     until(lambda: len(minion.watchdogs()) == count, f"{count} watchdog(s)")
 
 
+@pytest.mark.every_salt
 def test_a_minion_that_never_got_in_is_explained_and_reports_it_later(master, make_minion):
     minion = make_minion(**QUICK)
     minion.launch()
@@ -63,6 +65,7 @@ def test_a_minion_that_never_got_in_is_explained_and_reports_it_later(master, ma
     assert last["master_fingerprint"] == master.call(minion, "key.finger_master")
 
 
+@pytest.mark.every_salt
 def test_a_deleted_key_stays_deleted_until_salt_signs_in_and_restarts_nobody(master, make_minion):
     minion = admitted(make_minion(**QUICK))
     reported(minion, "healthy", ignoring=["pending"])
@@ -90,7 +93,6 @@ def test_changed_key_files_are_reported_and_restart_nobody(master, make_minion, 
     assert key.exists() == (harm == "changed")
 
 
-@pytest.mark.long
 def test_a_changed_master_key_is_reported_and_never_trusted(make_master, make_minion):
     master = make_master(**PULSING).start()
     minion = make_minion(to=master, **QUICK).start()
@@ -134,7 +136,6 @@ def test_a_key_accepted_during_a_probe_is_not_left_pending(master, make_minion):
     throughout(lambda: watching.finding(minion).state == "healthy", "healthy", 2)
 
 
-@pytest.mark.long
 def test_an_outage_and_then_a_removed_engine_restart_nobody(make_master, make_minion):
     master = make_master(**PULSING).start()
     minion = watching.hears(make_minion(**watching.naming_the_port(master), **QUICK).start())
@@ -173,6 +174,7 @@ def test_beacons_add_arms_it_and_beacons_delete_disarms_it(master, make_minion):
     count_is(minion, 0)
 
 
+@pytest.mark.every_salt
 def test_pillar_arms_it_even_for_a_start_without_pillar(master, make_minion):
     minion = make_minion(**UNARMED)
     write(master.pillar / "top.sls", "base: {'*': [{{ grains.id }}, {ignore_missing: true}]}")
@@ -242,6 +244,7 @@ def test_salt_s_brief_umask_reaches_neither_the_records_nor_the_watchdog(make_mi
 @pytest.mark.parametrize(
     "how", ["running", "stuck", pytest.param("stopped", marks=pytest.mark.slow), "killed"]
 )
+@pytest.mark.every_salt
 def test_it_neither_outlives_nor_undoes_a_deliberate_stop(make_minion, how):
     minion = make_minion(DaemonizedMinion, **QUICK)
     spring = watching.with_a_trap(minion, "time.sleep(3600)")

@@ -4,6 +4,7 @@ import signal
 
 from lab import work
 from lab.daemon import write
+from lab.minion import HAS_SESSIONS
 from lab.waiting import throughout, until
 from saltext_lifecycle.health import findings
 from tests.integration import support
@@ -91,6 +92,8 @@ def assert_exits_when_rejected(minion, *other_masters):
     for master in (minion.master, *other_masters):
         reject(minion, master)
     chore.finish()  # Its return is refused, so Salt signs in again.
+    if not HAS_SESSIONS:
+        minion.send_event("127.0.0.1")
     until(lambda: not any(map(support.is_running, tree)), "the minion to exit")
     assert "exiting with code 77" in minion.log()
 

@@ -13,7 +13,6 @@ from lab import work
 from lab.daemon import write
 from lab.ports import taken_bus_ports
 from lab.waiting import until
-from tests.integration import support
 
 STEPS = ("requested", "draining", "stopping", "starting")
 FAULTS = {}

@@ -69,7 +69,9 @@ class Senses:
         journal = self._journal() if may_restart else record.Journal()
         recoveries, pending = _recoveries(journal), journal.pending
         is_replaced = pending and pending.old == self._minion.main and not pending.can_be_dropped
-        loop = self._loop.look(said["turns"] != before["turns"], bool(said["activity"]), hook_is_silent)
+        loop = self._loop.look(
+            said["turns"] != before["turns"], bool(said["activity"]), hook_is_silent
+        )
         return Look(
             # A longer gap means that we were suspended too, and saw nothing of it.
             elapsed=min(waited, self._tick + patience),

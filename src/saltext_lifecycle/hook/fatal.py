@@ -39,7 +39,10 @@ class FatalExit:
 
     def on_log(self, record: logging.LogRecord) -> None:
         """If this record means that the minion must exit, this never returns."""
-        if os.getpid() != self._minion.main.pid or internals.EXIT_MESSAGE in self._minion.profile.lost:
+        if (
+            os.getpid() != self._minion.main.pid
+            or internals.EXIT_MESSAGE in self._minion.profile.lost
+        ):
             return
         if verdict := fatal.announced_by(record):
             self.carry_out(verdict)
@@ -88,5 +91,7 @@ class FatalExit:
     def _is_working(self) -> bool:
         """No master will take a return now, but a returner may."""
         own = {self._minion.main, *multiprocessing_children().values()}
-        is_working = any(job.process in own for job, _ in jobs.registered(self._minion.profile.cachedir))
+        is_working = any(
+            job.process in own for job, _ in jobs.registered(self._minion.profile.cachedir)
+        )
         return is_working or any(job.has_returner for job in jobs.of_this_process())

@@ -18,7 +18,17 @@ from saltext_lifecycle.hook.warden import Warden
 from saltext_lifecycle.processes import FOREVER, wait_for
 from saltext_lifecycle.restart import record, report
 from saltext_lifecycle.settings import Settings
-from saltext_lifecycle.stock import fatal, instance, internals, jobs, launcher, line, network, profile, stacks
+from saltext_lifecycle.stock import (
+    fatal,
+    instance,
+    internals,
+    jobs,
+    launcher,
+    line,
+    network,
+    profile,
+    stacks,
+)
 from saltext_lifecycle.stock.instance import Instance, Profile
 from saltext_lifecycle.stock.main_process import MainProcess
 
@@ -148,7 +158,7 @@ class Resident(threading.Thread):
             "environment": lambda: self.environment,
             "jobs": jobs.of_this_process,
             "connections": self.process.connections,
-            "flush": self.process.flush_requests,
+            "flush": self._flush,
             "tuned_in": self.process.is_tuned_in,
             "signed_in": self.process.masters.has_signed_in,
             "masters": self._masters,
@@ -165,6 +175,16 @@ class Resident(threading.Thread):
             "reconnect": self._reconnect,
             "log": lambda message: log.warning("minion_lifecycle: %s", message),
         }
+
+    def _flush(self) -> dict[str, int]:
+        """A job that has ended may have left its return on the local bus, where a flush would
+        overtake it. A question on that bus is answered only after the return has been taken up.
+        """
+        described = self.instance.profile
+        if self.process.is_tuned_in() and internals.EVENT_BUS not in described.lost:
+            for _ in range(2):  # A scheduled job's return crosses the bus twice.
+                described.bus.is_tuned_in(described.return_budget / 2)
+        return self.process.flush_requests()
 
     def _is_stopping(self) -> bool:
         return self._is_exiting or self.process.is_stopping() or self.fatal_exit.is_under_way

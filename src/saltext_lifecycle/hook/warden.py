@@ -100,7 +100,9 @@ class Warden:
         policy = {name: getattr(settings, name) for name in beacon_config.OVERRIDES}
         policy |= self._process.reconnect_policy()
         lost = set(self._minion.profile.lost)
-        policy["rejected_retry"] = bool(self._opts["rejected_retry"]) or internals.EXIT_MESSAGE in lost
+        policy["rejected_retry"] = (
+            bool(self._opts["rejected_retry"]) or internals.EXIT_MESSAGE in lost
+        )
         policy["finds_freezes"] = internals.SLOW_WORK not in lost
         policy["finds_deafness"] = not lost & {internals.PUBLISH_HANDLER, internals.SUBSCRIBER}
         python, _ = launcher.split(self._minion.command)

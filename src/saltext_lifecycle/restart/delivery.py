@@ -1,7 +1,8 @@
 """Seeing that the master has each return that a job hands to the main process during a restart.
 
 3007.16 never acknowledges one, so each of its jobs lingers for 30 s after the master has it. And
-every release drops one that comes while the minion redials, though the job goes on waiting.
+every release drops one that comes while the minion redials, though the job goes on waiting. On
+3006.9 and 3007.1 a job does not wait at all, so nothing but this knows that its return is unsent.
 """
 
 import contextlib
@@ -29,6 +30,10 @@ class Delivery:
             self._returns = RelayedReturns(minion.profile.bus)
             self._connections = line.Question(minion, "connections").answer(_ASK_AGAIN_AFTER)
 
+    @property
+    def is_owed(self) -> bool:
+        return bool(self._given_to)
+
     def tend(self) -> None:
         if not self._returns:
             return
@@ -53,8 +58,10 @@ class Delivery:
             if request not in covered:
                 continue
             if master not in flushed:
+                self._given_to[request] = None  # Salt may give up on it before the link is back.
                 self._flush_at = time.monotonic() + _ASK_AGAIN_AFTER
             elif self._given_to.pop(request, None) == flushed[master]:
                 returns.acknowledge(request)
             else:
                 returns.hand_over_again(request)
+                self._given_to[request] = None  # Owed until the next look sees it again.

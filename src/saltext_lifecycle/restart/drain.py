@@ -44,6 +44,8 @@ class Drain:
         hold, self._finding = FIRST_HOLD, self._tick([]).finding
         while True:
             self._outwait(set(self._work()))
+            if internals.JOB_QUEUE in self._minion.profile.lost:
+                wait_for(self._is_idle, FOREVER)  # Each job that is held back would be dropped.
             self._gate.close()
             if wait_for(self._is_idle, hold):
                 self._await_flush()
@@ -128,6 +130,10 @@ class Drain:
                 self._minion.profile.return_budget if self._finding == "deaf" else FOREVER,
             )
             question.answer(1)
+        wait_for(
+            lambda: self._is_frozen or not (self._step([UNSENT]) and self._delivery.is_owed),
+            self._minion.profile.return_budget,
+        )
 
 
 def _must_finish(salt_call_function: str) -> bool:

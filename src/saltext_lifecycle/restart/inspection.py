@@ -14,7 +14,16 @@ from saltext_lifecycle.health import beacon_config
 from saltext_lifecycle.identity import local_caches
 from saltext_lifecycle.restart.preflight import Findings, Inquiry, stamp_of
 from saltext_lifecycle.settings import CONFIG_KEY, Settings
-from saltext_lifecycle.stock import compatibility, instance, internals, key_files, line, profile, signin, startup
+from saltext_lifecycle.stock import (
+    compatibility,
+    instance,
+    internals,
+    key_files,
+    line,
+    profile,
+    signin,
+    startup,
+)
 from saltext_lifecycle.stock.answers import REACHABLE, Answer
 from saltext_lifecycle.stock.instance import Profile
 from saltext_lifecycle.stock.network import uses_a_master
@@ -152,10 +161,15 @@ class Inspection:
             return
         if internals.SIGN_IN in compatibility.lost():
             for setting in self._changed_connection():
-                unchecked = f"this Salt cannot be asked whether the master accepts the new {setting}."
+                unchecked = (
+                    f"this Salt cannot be asked whether the master accepts the new {setting}."
+                )
                 self._fault(setting, f"{unchecked} If you are sure, pass preflight=False.")
             return
-        findings.masters = signin.ask_all(opts)
+        is_proven = running and not self._changed_connection()
+        findings.masters = signin.ask_all(
+            opts, signin.ask if is_proven else signin.ask_on_new_route
+        )
         some_work = not findings.expects_no_master
         for answer in findings.masters:
             if answer.state == "healthy":

@@ -164,7 +164,9 @@ class RelayedReturns:
         """Each request's id, and the master that it is for."""
         for tag, data in self._listener.events(0):
             if tag.startswith(REQUEST) and b"\xa3cmd\xa7_return" in data:
-                self._waiting[tag.split("/")[1]] = tag, data
+                # Old releases give a request no id, and never acknowledge it.
+                request = tag.split("/")[1] if tag.count("/") > 1 else os.urandom(8).hex()
+                self._waiting[request] = tag, data
             elif tag.startswith(_REPLY):
                 self._waiting.pop(tag.split("/")[1], None)
         return {request: tag.rpartition("/")[2] for request, (tag, _) in self._waiting.items()}

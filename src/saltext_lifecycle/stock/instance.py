@@ -86,7 +86,11 @@ class Instance:
                 wanted = {bus.pub, bus.pull}
                 wanted -= _listening(connections_of(psutil.Process(self.main.pid), "tcp"))
                 # Pid 0 stands for an owner that the system cannot name, which proves nothing.
-                unnamed = (each for each in psutil.net_connections("tcp") if each.pid == 0) if wanted else ()
+                unnamed = (
+                    (each for each in psutil.net_connections("tcp") if each.pid == 0)
+                    if wanted
+                    else ()
+                )
                 return wanted <= _listening(unnamed)
         return True
 

@@ -39,7 +39,10 @@ _LOSSES = {
         "the files of running jobs",
         "A restart does not wait for a state run under salt-call.",
     ),
-    JOB_QUEUE: ("a job queue on disk", "A job that arrives as a restart begins is not run."),
+    JOB_QUEUE: (
+        "a job queue on disk",
+        "A restart waits for a moment with no job, and drops one that arrives as it begins.",
+    ),
     RETURN_EVENTS: (
         "the events that carry returns",
         "A return that meets a dropped link during a restart is not sent again.",

@@ -59,4 +59,7 @@ def possible_jobs(instance: Instance) -> Iterator[tuple[Job, bool]]:
         title = fork.title()
         if "Engine(" not in title:
             jid = title.partition("jid=")[2].partition(")")[0]
-            yield Job(fork, "", jid), job_process.PUBLISHED in title or job_process.SCHEDULED in title
+            yield (
+                Job(fork, "", jid),
+                job_process.PUBLISHED in title or job_process.SCHEDULED in title,
+            )

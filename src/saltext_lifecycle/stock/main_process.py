@@ -186,10 +186,12 @@ class MainProcess:
     def reconnect(self, master: str, host: str, port: int) -> None:
         """Have Salt replace its connection to a master's publish port."""
         minion = self.masters.by_master().get(master)
+        if minion and _cannot_reconnect(minion, port):
+            return  # The watchdog restarts it when it misses another publish.
         if minion and minion.pub_channel.transport.ttype != "zeromq":
             # Since 3007, these transports can spin for ever on a socket that closes under them.
             self.on_loop(minion.pub_channel.disconnect_callback)
-        elif not (minion and _would_reconnect_for_ever(minion, port)):
+        else:
             # ZeroMQ redials by itself. Salt's own reconnect would end the minion if it failed.
             hang_up(host, port)
 
@@ -220,9 +222,13 @@ class MainProcess:
             yield owner.process_manager
 
 
-def _would_reconnect_for_ever(minion: Any, port: int) -> bool:
-    """After a reconnect, 3007 runs `status.master` each second, which knows only the config's port."""
-    return salt.version.__version_info__[0] == 3007 and int(minion.opts["publish_port"]) != port
+def _cannot_reconnect(minion: Any, port: int) -> bool:
+    release = tuple(salt.version.__version_info__[:2])
+    if minion.pub_channel.transport.ttype != "zeromq":
+        return (3007, 0) <= release < (3007, 16)  # It can be left with no channel for requests.
+    # It would then run `status.master` each second, which knows only the config's port, and so
+    # reconnect for ever.
+    return release[0] == 3007 and int(minion.opts["publish_port"]) != port
 
 
 _MAIN_NAMES = ("MainProcess", KEEPALIVE_CHILD, "ProxyMinion")

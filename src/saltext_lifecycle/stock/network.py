@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 
 CONNECT_TIMEOUT = 5.0
+_GREETING_WITHIN = 2.0
 # Salt reads this value of `publish_port` as "not set".
 _UNSET_PORT = 4506
 # Where `tcpi_bytes_received` lies in Linux's `struct tcp_info`.
@@ -66,9 +67,21 @@ def bytes_received(host: str, port: int) -> int:
     return total
 
 
+def _connect(address: str, port: int | str) -> socket.socket:
+    return socket.create_connection((address.strip("[]"), int(port)), CONNECT_TIMEOUT)
+
+
 def accepts_connections(address: str, port: int | str) -> bool:
     try:
-        socket.create_connection((address.strip("[]"), int(port)), CONNECT_TIMEOUT).close()
+        _connect(address, port).close()
     except OSError:
         return False
     return True
+
+
+def greets_as_zeromq(address: str, port: int | str) -> bool:
+    """A ZeroMQ server speaks first. Salt's other transports wait for the client."""
+    with contextlib.suppress(OSError), _connect(address, port) as connection:
+        connection.settimeout(_GREETING_WITHIN)
+        return connection.recv(1) == b"\xff"
+    return False

@@ -24,10 +24,17 @@ class ScratchMaster:
         (root / "pillar/top.sls").write_text("base: {'*': [secret]}")
         (root / "pillar/secret.sls").write_text("secret: {{ grains.secret }}")
         config = {
-            **{"root_dir": str(root), "cachedir": "cache", "pki_dir": "pki", "sock_dir": "s"},
-            **{"id": "scratch", "user": getpass.getuser(), "disable_grains": ["core", "disks"]},
-            **{"file_roots": {"base": []}, "pillar_roots": {"base": [str(root / "pillar")]}},
-            **{"pillar_cache": True, "minion_data_cache_events": False},
+            "root_dir": str(root),
+            "cachedir": "cache",
+            "pki_dir": "pki",
+            "sock_dir": "s",
+            "id": "scratch",
+            "user": getpass.getuser(),
+            "disable_grains": ["core", "disks"],
+            "file_roots": {"base": []},
+            "pillar_roots": {"base": [str(root / "pillar")]},
+            "pillar_cache": True,
+            "minion_data_cache_events": False,
         }
         (root / "master").write_text(json.dumps(config))
         opts = salt.config.master_config(str(root / "master"))

@@ -23,7 +23,7 @@ from saltext_lifecycle import privileges
 from saltext_lifecycle.stock import compatibility, fingerprints, internals, key_files
 from saltext_lifecycle.stock.answers import INVALID, REACHABLE, Answer
 from saltext_lifecycle.stock.key_files import MASTER_KEY
-from saltext_lifecycle.stock.network import accepts_connections, publish_port
+from saltext_lifecycle.stock.network import accepts_connections, greets_as_zeromq, publish_port
 
 _FINGER_MISMATCH = 42
 _CORRECT_IT = "Correct the setting."
@@ -135,6 +135,19 @@ def ask(opts: Mapping[str, Any], master: Any) -> Answer:
         opts = {**opts, "grains": salt.loader.grains(opts)}
     with tempfile.TemporaryDirectory(dir=_scratch_place(opts)) as scratch:
         return _exchange(opts, master, lambda opts, master: _sign_in(opts, scratch, master))
+
+
+def ask_on_new_route(opts: Mapping[str, Any], master: Any) -> Answer:
+    """A request over another transport can wedge the workers of an old ZeroMQ master for good."""
+    if opts["transport"] not in ("zeromq", "detect"):
+        with contextlib.suppress(
+            SystemExit, Exception
+        ):  # `ask` says what is wrong with an address.
+            address = resolved(opts, master)
+            if greets_as_zeromq(address["master_ip"], address["master_port"]):
+                why = f"it does not answer over {opts['transport']}, but over zeromq"
+                return Answer(str(master), INVALID, why, _CORRECT_IT)
+    return ask(opts, master)
 
 
 def ask_all(
