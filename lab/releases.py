@@ -1,4 +1,4 @@
-"""The Salt releases under test, and how to install each. nox imports this, so it needs no library."""
+"""The Salt releases under test, and how to install each. It needs no library."""
 
 import shutil
 import subprocess
@@ -36,7 +36,7 @@ def uv_arguments(release):
 
 
 def find_python(uv, version, cache):
-    """An installed interpreter of that version, or else conda-forge's, or else one that uv fetches."""
+    """An installed one of that version, or else conda-forge's, or else one that uv fetches."""
     found = subprocess.run([uv, "python", "find", "--system", version], capture_output=True)
     if found.returncode == 0:
         return found.stdout.decode().strip()

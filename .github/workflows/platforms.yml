@@ -14,18 +14,15 @@ jobs:
           # Salt has no master on Windows, so the integration tests cannot run there.
           - os: windows-latest
             paths: tests/unit tests/functional tests/windows
-            # Salt needs pymssql on Windows, and that has no wheel for 3.15.
-            python: "3.14"
           - os: macos-latest
             paths: tests/unit tests/functional tests/integration
-            python: "3.15"
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version: "3.15"
       - run: python -m pip install "nox[uv]"
       - run: nox -s tests -- ${{ matrix.paths }}
         env:

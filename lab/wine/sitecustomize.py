@@ -1,4 +1,4 @@
-"""Runs in each Windows Python. Wine lacks the system call by which psutil finds a program's path."""
+"""Runs in each Windows Python. Wine lacks the call by which psutil finds a program's path."""
 
 import _winapi
 import ctypes

@@ -58,7 +58,7 @@ def _check_private(path: Path) -> None:
 
 
 def check_records(folder: Path) -> None:
-    """Records name commands to run and files to replace. They lie two levels below Salt's folder."""
+    """Records name commands to run and files to replace. They lie two levels below Salt's."""
     if is_root():
         _check_private(folder)
         _check_private(folder.parent)
@@ -67,12 +67,15 @@ def check_records(folder: Path) -> None:
 
 def check_peer(connection: socket.socket) -> None:
     """The other end of a Unix socket must be root or our own user."""
-    if sys.platform == "win32":
+    if sys.platform == "linux":
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 128)
+    elif psutil.MACOS or psutil.FREEBSD:
+        credentials = connection.getsockopt(*_LOCAL_PEERCRED, 128)
+    else:
         return
     # The user is the second number in both Linux's `struct ucred` and BSD's `struct xucred`.
-    option = (socket.SOL_SOCKET, socket.SO_PEERCRED) if sys.platform == "linux" else _LOCAL_PEERCRED
-    (uid,) = struct.unpack_from("4xI", connection.getsockopt(*option, 128))
-    if uid not in (0, os.geteuid()):
+    (uid,) = struct.unpack_from("4xI", credentials)
+    if sys.platform != "win32" and uid not in (0, os.geteuid()):
         raise PermissionError(f"the other end belongs to {_name_of(uid)}")
 
 

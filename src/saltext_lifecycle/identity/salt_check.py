@@ -1,4 +1,4 @@
-"""The master's compatibility check. The engine runs it as it starts, and `status` shows the result."""
+"""The master's compatibility check. The engine runs it, and `status` shows the result."""
 
 import contextlib
 import dataclasses
@@ -71,5 +71,6 @@ def warnings(opts: Mapping[str, Any]) -> Iterator[str]:
     elif result.leaks:
         yield (
             f"On this Salt, a reused id's former data stays in {' and in '.join(result.leaks)}. "
-            "Upgrade this extension. Until then, turn pillar_cache off, or give new machines new ids."
+            "Upgrade this extension. Until then, turn pillar_cache off, "
+            "or give new machines new ids."
         )

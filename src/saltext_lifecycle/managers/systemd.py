@@ -52,7 +52,7 @@ class Unit:
         return {name: value for name, _, value in (line.partition("=") for line in lines)}
 
     def restarts_on_failure(self, process: ProcessId) -> bool:
-        """Whether systemd starts the unit again if that process fails, but not if it exits with 0."""
+        """Whether systemd starts the unit again if that process fails, and only then."""
         facts = self.show()
         return facts["Restart"] == "on-failure" and int(facts["MainPID"]) == process.pid
 

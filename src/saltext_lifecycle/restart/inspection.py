@@ -161,9 +161,7 @@ class Inspection:
             return
         if internals.SIGN_IN in compatibility.lost():
             for setting in self._changed_connection():
-                unchecked = (
-                    f"this Salt cannot be asked whether the master accepts the new {setting}."
-                )
+                unchecked = f"this Salt cannot ask whether the master accepts the new {setting}."
                 self._fault(setting, f"{unchecked} If you are sure, pass preflight=False.")
             return
         is_proven = running and not self._changed_connection()

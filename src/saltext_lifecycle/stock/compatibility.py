@@ -29,7 +29,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 @functools.cache
 def _code_in(file: str) -> list[CodeType]:
-    """A Salt file's functions and classes. It is not imported, which would slow a minion's start."""
+    """A Salt file's functions and classes. Importing it would slow a minion's start."""
     path = os.path.join(os.path.dirname(salt.__file__), file)
     module = importlib.machinery.SourceFileLoader("salt", path).get_code("salt")
     assert module

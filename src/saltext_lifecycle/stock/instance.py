@@ -82,16 +82,11 @@ class Instance:
         """Salt goes on when another program has its `ipc_mode: tcp` ports, but returns no job."""
         bus = self.profile.bus
         with contextlib.suppress(psutil.Error):
-            if bus.host:
-                wanted = {bus.pub, bus.pull}
-                wanted -= _listening(connections_of(psutil.Process(self.main.pid), "tcp"))
+            own = connections_of(psutil.Process(self.main.pid), "tcp") if bus.host else []
+            if bus.host and (missing := {bus.pub, bus.pull} - _listening(own)):
                 # Pid 0 stands for an owner that the system cannot name, which proves nothing.
-                unnamed = (
-                    (each for each in psutil.net_connections("tcp") if each.pid == 0)
-                    if wanted
-                    else ()
-                )
-                return wanted <= _listening(unnamed)
+                unnamed = [each for each in psutil.net_connections("tcp") if each.pid == 0]
+                return missing <= _listening(unnamed)
         return True
 
     def own_processes(self) -> list[ProcessId]:

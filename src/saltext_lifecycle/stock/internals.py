@@ -73,7 +73,7 @@ _LOSSES = {
 
 
 def explain(lost: Iterable[str], salt_version: str) -> dict[str, str]:
-    """A sentence for each name. Another version of this extension may have given a name of its own."""
+    """A sentence for each name. Another version of this extension may have other names."""
     losses = {name: _LOSSES.get(name, (name, "")) for name in lost}
     return {
         name: f"In Salt {salt_version}, this extension cannot find {what}. {effect}".strip()
