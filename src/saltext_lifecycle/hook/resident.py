@@ -158,7 +158,7 @@ class Resident(threading.Thread):
             "environment": lambda: self.environment,
             "jobs": jobs.of_this_process,
             "connections": self.process.connections,
-            "flush": self._flush,
+            "flush": self.process.flush_requests,
             "tuned_in": self.process.is_tuned_in,
             "signed_in": self.process.masters.has_signed_in,
             "masters": self._masters,
@@ -175,16 +175,6 @@ class Resident(threading.Thread):
             "reconnect": self._reconnect,
             "log": lambda message: log.warning("minion_lifecycle: %s", message),
         }
-
-    def _flush(self) -> dict[str, int]:
-        """A job that has ended may have left its return on the local bus, where a flush would
-        overtake it. A question on that bus is answered only after the return has been taken up.
-        """
-        described = self.instance.profile
-        if self.process.is_tuned_in() and internals.EVENT_BUS not in described.lost:
-            for _ in range(2):  # A scheduled job's return crosses the bus twice.
-                described.bus.is_tuned_in(described.return_budget / 2)
-        return self.process.flush_requests()
 
     def _is_stopping(self) -> bool:
         return self._is_exiting or self.process.is_stopping() or self.fatal_exit.is_under_way

@@ -81,7 +81,7 @@ def _has_connections() -> bool:
     auth = ("creds_map", "creds", "crypticle", "authenticated")
     return (
         _uses("minion.py", "MinionManager", *manager)
-        and _minion_uses(*minion, "_return_retry_timer")
+        and _minion_uses(*minion)
         and any(_uses("crypt.py", "AsyncAuth", *auth, each) for each in SIGN_IN_UNDER_WAY)
     )
 

@@ -23,7 +23,7 @@ from saltext_lifecycle.processes import end, multiprocessing_children, wait_for
 from saltext_lifecycle.stock import job_process
 from saltext_lifecycle.stock.connections import Connections, uses_one_at_a_time
 from saltext_lifecycle.stock.names import KEEPALIVE_CHILD
-from saltext_lifecycle.stock.network import accepts_connections, hang_up
+from saltext_lifecycle.stock.network import accepts_connections, hang_up, longest_return_timer
 
 # A loop that takes longer is busy with something other than a fork.
 _TURN_WITHIN = 1.0
@@ -111,8 +111,9 @@ class MainProcess:
         if not accepts_connections(minion.opts["master_ip"], minion.opts["master_port"]):
             return False
         # An earlier request that timed out queues again behind ours, once for each of its tries.
+        # If one of ours fails, that request may have used them all up.
         answers = [self._round_trip(minion) for _ in range(minion.opts["return_retry_tries"])]
-        return all(answers[-1:])
+        return all(answers)
 
     def _round_trip(self, minion: Any) -> bool:
         # The master drops an event without a tag, after answering.
@@ -130,7 +131,7 @@ class MainProcess:
         def send() -> None:
             try:
                 load = {"cmd": "_minion_event", "id": minion.opts["id"], "tok": minion.tok}
-                timeout = minion._return_retry_timer(max=True)
+                timeout = longest_return_timer(minion.opts)
                 request = minion.req_channel.send(load | content, timeout=timeout, tries=tries)
                 if not hasattr(request, "add_done_callback"):
                     request = minion.io_loop.create_task(request)

@@ -26,6 +26,11 @@ def publish_port(opts: Mapping[str, Any], credentials: Mapping[str, Any]) -> int
     return int(credentials["publish_port"]) if port == _UNSET_PORT else port
 
 
+def longest_return_timer(opts: Mapping[str, Any]) -> float:
+    """The most that Salt waits for the answer to one try of a request."""
+    return max(float(opts["return_retry_timer"]), float(opts["return_retry_timer_max"] or 0))
+
+
 def connections_of(process: psutil.Process, kind: str) -> list[Any]:
     # psutil 6 renamed the method, and older Salt pins an older psutil.
     return list((getattr(process, "net_connections", None) or process.connections)(kind))

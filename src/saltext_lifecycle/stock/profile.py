@@ -18,6 +18,7 @@ from saltext_lifecycle.stock import compatibility, internals
 from saltext_lifecycle.stock.bus import Bus
 from saltext_lifecycle.stock.config_files import ConfigFiles
 from saltext_lifecycle.stock.instance import Profile
+from saltext_lifecycle.stock.network import longest_return_timer
 from saltext_lifecycle.stock.options import plain
 
 _CONNECTION = (
@@ -76,8 +77,7 @@ def bus_of(opts: Mapping[str, Any]) -> Bus:
 
 def _return_budget(opts: Mapping[str, Any]) -> float:
     try:
-        wait = max(float(opts["return_retry_timer"]), float(opts["return_retry_timer_max"] or 0))
-        return wait * float(opts["return_retry_tries"])
+        return longest_return_timer(opts) * float(opts["return_retry_tries"])
     except (TypeError, ValueError):
         return 30.0
 

@@ -32,6 +32,8 @@ def sees_a_publish(opts: Mapping[str, Any], port: int, aes_key: str, seconds: fl
     # 3006 has a Tornado of its own, and takes the master's address from the options.
     is_3006 = salt.version.__version_info__[0] < 3007
     ioloop = importlib.import_module(f"{'salt.ext.' if is_3006 else ''}tornado.ioloop")
+    if is_3006:
+        ioloop.IOLoop().make_current()  # On 3006.9, an earlier request leaves a closed one there.
     loop = ioloop.IOLoop.current()
     address = {} if is_3006 else {"host": opts["master_ip"], "port": port}
     client = salt.transport.publish_client(opts, loop, **address)
