@@ -11,6 +11,7 @@ from lab.daemon import BIN, Daemon, write
 from lab.sandbox import UNITS
 from saltext_lifecycle import store
 
+# False on 3006.9 and 3007.1, which give a minion no session key.
 HAS_SESSIONS = "minimum_auth_version" in salt.config.DEFAULT_MASTER_OPTS
 
 

@@ -6,6 +6,7 @@ import psutil
 
 from lab import work
 from lab.daemon import write
+from lab.minion import HAS_SESSIONS, SystemdMinion
 from lab.waiting import throughout, until
 from saltext_lifecycle import store
 from saltext_lifecycle.restart import record
@@ -80,6 +81,12 @@ def assert_replaced(minion, old):
     assert minion.main() != old
     assert mains(minion) == [minion.main()]
     until(lambda: not any("__main__.py helper" in each for each in minion.titles()), "the helper")
+
+
+def assert_hook_stopped_it(minion, restart_id=""):
+    # The oldest releases obey systemd's SIGTERM at once, and can be gone before the hook is asked.
+    if HAS_SESSIONS or not isinstance(minion, SystemdMinion):
+        assert f"stopping for restart {restart_id}" in minion.log()
 
 
 def restart_around_a_job(minion):

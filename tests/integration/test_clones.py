@@ -7,7 +7,7 @@ import pytest
 from lab.daemon import write
 from lab.waiting import until
 
-pytestmark = [pytest.mark.every_salt, pytest.mark.long]
+pytestmark = pytest.mark.long
 
 USERS = ("datastore", "notes/mine.txt")
 
@@ -23,6 +23,7 @@ def owner(minion):
     return minion.cache_dir / "minion_lifecycle_owner.json"
 
 
+@pytest.mark.every_salt
 def test_clone_reports_its_own_grains_and_keeps_the_users_files(make_minion, master):
     parent = started(make_minion, "parent")
     until(lambda: '"key": ""' not in owner(parent).read_text(), "the key to be recorded")

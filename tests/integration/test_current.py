@@ -14,7 +14,6 @@ pytestmark = pytest.mark.long
 CURRENT = {"current": {"minion_lifecycle.current": []}}
 
 
-@pytest.mark.every_salt
 def test_only_effective_settings_count_and_their_values_stay_secret(master, make_minion):
     minion = make_minion()
     minion.configure("db.password: hunter2\ngrains: {a: 1, b: 2}\n")

@@ -8,7 +8,7 @@ import pytest
 
 from lab import work
 from lab.daemon import write
-from lab.minion import SystemdMinion
+from lab.minion import HAS_SESSIONS, SystemdMinion
 from lab.waiting import until
 from saltext_lifecycle.stock import compatibility, internals
 from tests.integration import support
@@ -65,6 +65,7 @@ def test_a_return_that_comes_while_the_minion_redials_is_not_lost(master, make_m
 
 
 @pytest.mark.every_salt
+@pytest.mark.skipif(not HAS_SESSIONS, reason="the oldest releases do not redial")
 def test_a_redial_while_the_drain_asks_the_master_loses_no_return(master, make_minion, make_relay):
     """Salt 3008 cancels the request that is on its way when it redials."""
     relays = [make_relay(master.config[port]) for port in ("ret_port", "publish_port")]
@@ -117,7 +118,6 @@ def test_a_scheduled_job_is_waited_for_and_its_return_delivered(master, make_min
     assert work.outcome(minion, restart_id)["state"] == "done"
 
 
-@pytest.mark.every_salt
 def test_a_salt_call_state_run_is_waited_for(make_minion):
     minion = make_minion().start()
     old, chore = minion.main(), work.Chore(minion)

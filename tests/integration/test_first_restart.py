@@ -34,7 +34,7 @@ def test_the_first_restart_after_installing_is_safe(make_minion, tmp_path, kind)
     assert_waits_then_restarts(
         minion, lambda: minion.local("minion_lifecycle.restart")["restart_id"]
     )
-    assert "stopping for restart" in minion.log()
+    support.assert_hook_stopped_it(minion)
 
 
 def break_the_hook(installation):

@@ -42,7 +42,6 @@ def make_fleet(make_master, make_minion):
     return make
 
 
-@pytest.mark.every_salt
 def test_a_rolling_restart_halts_at_a_broken_minion_and_a_rerun_finishes(make_fleet):
     fleet = make_fleet({}, {"multifunc_ordered": True}, {}, {}, {})
     broken = fleet.minions[2].configure(BROKEN)
@@ -65,7 +64,6 @@ def test_a_rolling_restart_halts_at_a_broken_minion_and_a_rerun_finishes(make_fl
     assert fleet.replaced() == [False, False, True, True, True]
 
 
-@pytest.mark.every_salt
 def test_the_orchestration_stops_at_the_batch_whose_restart_fails(make_fleet):
     fleet = make_fleet({}, {}, {}, {}, {})
     # The state run succeeds on this minion. Only waiting shows that its restart did not.

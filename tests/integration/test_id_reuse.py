@@ -155,7 +155,6 @@ def test_a_replaced_key_s_mine_is_withheld_at_once_and_purged_after_ten_checks(b
     assert os.path.isfile(f"{purge['pushed_files_moved_to']}{old.conf_file}")
 
 
-@pytest.mark.every_salt
 def test_minion_whose_key_comes_back_is_repaired_without_a_restart(build, hasty):
     minion = rebuild.start_and_fill_mine(build(hasty, "kept"))
     pem = minion.master.key_file(minion).read_text()

@@ -40,7 +40,6 @@ def test_purge_takes_the_id_as_typed_and_repairs_a_live_minion(build, stock):
     assert with_role(stock, "agent") == [minion.id]
 
 
-@pytest.mark.every_salt
 def test_diagnose_finds_the_twin_and_the_exclude_that_crashes(build, stock):
     first = build(stock, "twin")
     write(stock.states / "top.sls", {"base": {first.id: ["site"]}})

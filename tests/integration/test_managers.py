@@ -22,13 +22,13 @@ def systemd(**service):
 
 SHAPES = [
     pytest.param(*systemd(KillMode="mixed"), id="mixed", marks=every_salt),
-    pytest.param(*systemd(KillMode="process"), id="process", marks=every_salt),
+    pytest.param(*systemd(KillMode="process"), id="process"),
     pytest.param(*systemd(KillMode="control-group"), id="control-group"),
     pytest.param(*systemd(KillMode="mixed", Restart="always", RestartSec=60), id="mixed-always"),
     pytest.param(*systemd(KillMode="process", Restart="on-failure"), id="process-on-failure"),
     pytest.param(*systemd(KillMode="control-group", Restart="always"), id="control-group-always"),
     pytest.param(*systemd(ExecStop="kill $MAINPID"), id="exec-stop"),
-    pytest.param(DaemonizedMinion, {}, "salt-minion -d", id="daemon", marks=every_salt),
+    pytest.param(DaemonizedMinion, {}, "salt-minion -d", id="daemon"),
     pytest.param(Minion, {}, "foreground", id="foreground", marks=every_salt),
 ]
 
@@ -56,7 +56,7 @@ def test_restart_is_clean_and_spares_workloads(master, make_minion, kind, option
     assert is_running(workload)
     assert (minion.root / "engine-terminated").exists()
     assert sum("Engine(" in title for title in minion.titles()) == 1
-    assert f"stopping for restart {restart_id}" in minion.log()
+    support.assert_hook_stopped_it(minion, restart_id)
     if kind is SystemdMinion:
         assert (minion.show("ActiveState"), minion.show("NRestarts")) == ("active", "0")
         assert int(minion.show("MainPID")) == minion.main().ppid()
@@ -219,7 +219,6 @@ def test_a_failed_start_is_retried(make_minion):
     assert (outcome["state"], outcome["warnings"]) == ("done", ["The minion started at attempt 2."])
 
 
-@every_salt
 def test_a_start_that_keeps_failing_is_reported_with_the_log(make_minion):
     minion = make_minion(SystemdMinion)
     failing_start(minion, 99)

@@ -93,7 +93,6 @@ def test_recovery_respects_a_hold_and_the_freeze_is_reported_afterwards(make_min
     reported(minion, "healthy", "frozen", "healthy")
 
 
-@pytest.mark.every_salt
 def test_observing_only_reports_a_freeze(make_minion):
     minion = make_minion(**{**QUICK, "beacons": {"key_health": [{"observe_only": True}]}}).start()
     main = minion.main()

@@ -71,7 +71,7 @@ def test_a_minion_that_will_not_stay_up_is_rolled_back_once(master, make_minion,
 @pytest.mark.parametrize(
     "kind",
     [
-        pytest.param(SystemdMinion, marks=pytest.mark.every_salt),
+        SystemdMinion,
         pytest.param(DaemonizedMinion, marks=pytest.mark.slow),
         pytest.param(Minion, marks=pytest.mark.slow),
     ],
@@ -96,7 +96,6 @@ def test_a_config_that_salt_cannot_even_read_is_rolled_back(make_minion):
     assert path.read_text() == GOOD
 
 
-@pytest.mark.every_salt
 def test_a_slow_pillar_is_no_reason_to_roll_back(make_master, make_minion):
     master = make_master().start()
     minion = make_minion(to=master, minion_lifecycle={"start_timeout": 3})

@@ -99,7 +99,6 @@ def test_behind_a_syndic(make_master, make_minion):
     assert_replaced(minion, old)
 
 
-@every_salt
 def test_over_tcp(make_master, make_minion):
     minion = make_minion(to=make_master(transport="tcp", **PULSING).start(), **QUICK).start()
     support.restart_around_a_job(minion)

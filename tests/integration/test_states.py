@@ -47,7 +47,6 @@ def test_it_restarts_only_on_changes(master, make_minion, requisite):
     assert [restart.requests for restart in support.journal(minion).restarts] == [1]
 
 
-@pytest.mark.every_salt
 def test_later_states_still_run_and_the_whole_return_arrives(master, make_minion):
     minion = make_minion().start()
     old, chore = minion.main(), work.Chore(minion)

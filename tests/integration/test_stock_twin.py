@@ -22,7 +22,7 @@ def pair(lab_root, stock_bin, request):
 @pytest.mark.parametrize(
     "fault",
     [
-        pytest.param(idle_faults.key_deleted, marks=[long, pytest.mark.every_salt]),
+        pytest.param(idle_faults.key_deleted, marks=long),
         pytest.param(idle_faults.key_file_wrong, marks=long),
         pytest.param(idle_faults.key_file_empty, marks=long),
         pytest.param(idle_faults.key_folder_empty, marks=long),

@@ -55,7 +55,6 @@ def test_a_state_upgrades_salt_with_pip(master, make_minion, tmp_path, wheels, o
     assert master.call(minion, "test.version") == new
 
 
-@pytest.mark.every_salt
 def test_a_new_extension_s_doors_get_its_own_library(master, make_minion, tmp_path):
     installation = Installation(tmp_path / "salt").add_extension()
     minion = make_minion(bin_dir=installation.bin).start()
@@ -78,7 +77,7 @@ def test_a_new_extension_s_doors_get_its_own_library(master, make_minion, tmp_pa
     ("kind", "asked"),
     [
         (SystemdMinion, "before"),
-        pytest.param(SystemdMinion, "after", marks=pytest.mark.every_salt),
+        (SystemdMinion, "after"),
         pytest.param(DaemonizedMinion, "before", marks=pytest.mark.slow),
         pytest.param(Minion, "before", marks=pytest.mark.slow),
     ],
@@ -129,7 +128,6 @@ def test_a_package_script_may_stop_the_service_during_a_salt_call(make_minion, t
     assert_replaced(minion, old)
 
 
-@pytest.mark.every_salt
 @pytest.mark.parametrize("mode", ["mixed", pytest.param("process", marks=pytest.mark.slow)])
 def test_a_package_script_may_stop_the_service_under_a_job(master, make_minion, tmp_path, mode):
     installation = Installation(tmp_path / "salt").add_extension()

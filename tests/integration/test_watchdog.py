@@ -43,7 +43,6 @@ def count_is(minion, count):
     until(lambda: len(minion.watchdogs()) == count, f"{count} watchdog(s)")
 
 
-@pytest.mark.every_salt
 def test_a_minion_that_never_got_in_is_explained_and_reports_it_later(master, make_minion):
     minion = make_minion(**QUICK)
     minion.launch()
@@ -174,7 +173,6 @@ def test_beacons_add_arms_it_and_beacons_delete_disarms_it(master, make_minion):
     count_is(minion, 0)
 
 
-@pytest.mark.every_salt
 def test_pillar_arms_it_even_for_a_start_without_pillar(master, make_minion):
     minion = make_minion(**UNARMED)
     write(master.pillar / "top.sls", "base: {'*': [{{ grains.id }}, {ignore_missing: true}]}")

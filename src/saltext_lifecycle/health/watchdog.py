@@ -46,6 +46,7 @@ class _Probe:
     process: "subprocess.Popen[bytes]"
     listens: bool
     deadline: float
+    own_key: str  # As it was when the probe began.
 
 
 class Watchdog:
@@ -150,7 +151,8 @@ class Watchdog:
                 "probe", action.master, how, str(action.seconds), stdout=subprocess.PIPE
             )
             deadline = time.monotonic() + action.seconds + PROBE_TIMEOUT
-            self._probes[action.master] = _Probe(process, action.kind == "listen", deadline)
+            listens, own_key = action.kind == "listen", senses.own_key_of(self._minion)
+            self._probes[action.master] = _Probe(process, listens, deadline, own_key)
         elif action.kind == "reconnect":
             self._tell_hook(
                 "reconnect", master=action.master, address=self._addresses[action.master]
@@ -171,7 +173,10 @@ class Watchdog:
         output = probe.process.communicate()[0].splitlines()
         lines = [json.loads(each) for each in output if each.startswith((b"{", b"["))]
         said, address = [*lines, None, None][:2]
-        if address or senses.own_key_of(self._minion) != self._health.own_key:
+        own_key = senses.own_key_of(self._minion)
+        if own_key != probe.own_key:
+            said = None  # It may have met the half-written key pair of a first start.
+        if address or own_key != self._health.own_key:
             self._look()
         del self._probes[master]
         answer = Answer(**said) if said else Answer(master, "unknown", "")
