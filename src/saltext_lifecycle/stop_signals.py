@@ -19,11 +19,12 @@ _seen: set[int] = set()
 def watch() -> None:
     """Call this in the main thread."""
     global _sockets
-    _sockets = socket.socketpair()
-    for end in _sockets:
-        end.setblocking(False)
-    signal.set_wakeup_fd(_sockets[1].fileno(), warn_on_full_buffer=False)
+    # On Windows asyncio has that socket, and the service's status shows a stop instead.
     if sys.platform != "win32":
+        _sockets = socket.socketpair()
+        for end in _sockets:
+            end.setblocking(False)
+        signal.set_wakeup_fd(_sockets[1].fileno(), warn_on_full_buffer=False)
         # A signal to a job must not be taken for one to the minion.
         os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
 

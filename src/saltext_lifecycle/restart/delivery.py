@@ -64,4 +64,5 @@ class Delivery:
                 returns.acknowledge(request)
             else:
                 returns.hand_over_again(request)
-                self._given_to[request] = None  # Owed until the next look sees it again.
+                self._given_to[request] = flushed[master]
+                self._flush_at = time.monotonic() + ACKNOWLEDGE_WITHIN

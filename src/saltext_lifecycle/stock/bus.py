@@ -165,7 +165,7 @@ class RelayedReturns:
         for tag, data in self._listener.events(0):
             if tag.startswith(REQUEST) and b"\xa3cmd\xa7_return" in data:
                 # Old releases give a request no id, and never acknowledge it.
-                request = tag.split("/")[1] if tag.count("/") > 1 else os.urandom(8).hex()
+                request = tag.split("/")[1] if tag.count("/") > 1 else str(hash(data))
                 self._waiting[request] = tag, data
             elif tag.startswith(_REPLY):
                 self._waiting.pop(tag.split("/")[1], None)
@@ -177,4 +177,3 @@ class RelayedReturns:
 
     def hand_over_again(self, request: str) -> None:
         self._bus.fire(self._waiting[request])
-        del self._waiting[request]
