@@ -14,6 +14,8 @@ from lab.waiting import until
 from saltext_lifecycle.stock import instance, line
 from tests.integration import watching
 
+pytestmark = pytest.mark.long
+
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="this needs two users")
 
 
@@ -47,8 +49,6 @@ def test_a_read_only_pki_dir_keeps_the_watchdog_and_the_records(master, make_min
 ASK_AS_NOBODY = """
 import os, sys
 from multiprocessing.connection import Client
-
-pytestmark = pytest.mark.long
 os.setuid(int(sys.argv[2]))
 with Client(sys.argv[1]) as hook:
     hook.send_bytes(b'["environment", {}]')

@@ -13,6 +13,8 @@ from lab.waiting import until
 from tests.integration import support
 from tests.integration.support import assert_replaced, assert_stays, is_running
 
+pytestmark = pytest.mark.long
+
 every_salt = pytest.mark.every_salt
 
 
@@ -65,8 +67,6 @@ def test_restart_is_clean_and_spares_workloads(master, make_minion, kind, option
 
 SLOW_FORKS = """
 import os, time
-
-pytestmark = pytest.mark.long
 
 os.register_at_fork(before=lambda: os.path.exists({flag!r}) and time.sleep(2))
 """
