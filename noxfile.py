@@ -101,7 +101,7 @@ def long(session):
 
 
 @nox.session
-@each_of(release for release in PYTHON_OF if release != NEWEST)
+@each_of([release for release in PYTHON_OF if release != NEWEST])
 def older(session, release):
     """The tests that depend on the Salt release."""
     pytest(session, release, "every_salt and not slow")

@@ -67,7 +67,9 @@ def mains(minion):
     """Processes that run an event loop. A fork that has not yet renamed itself is not one."""
     found = [p for p in minion.processes() if p.info["cmdline"][-1].endswith("ProcessManager")]
     with contextlib.suppress(psutil.NoSuchProcess):
-        return [process for process in found if process.parent() not in found]
+        tops = [process for process in found if process.parent() not in found]
+        # A fork whose parent was killed has one thread.
+        return [each for each in tops if each.num_threads() > 1 or each == minion.main()]
     return mains(minion)
 
 
