@@ -152,7 +152,7 @@ def test_a_full_disk_is_named_and_leaves_the_minion_running(master, make_minion,
     minion = make_minion()
     folder = minion.records()
     folder.mkdir(parents=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64k", "small", folder], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64k,mode=700", "small", folder], check=True)
     try:
         old = minion.start().main()
         subprocess.run(["dd", "if=/dev/zero", f"of={folder}/filler"], capture_output=True)
