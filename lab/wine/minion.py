@@ -103,6 +103,8 @@ class WindowsMinion(Minion):
         if self._is_installed:
             return
         self._boot()
+        root_dir = ("/v", "root_dir", "/d", self.path_to(self.root))
+        self.wine("reg", "add", r"HKLM\SOFTWARE\Salt Project\salt", *root_dir).check_returncode()
         program, config = map(self.path_to, (self.home / "salt-minion.exe", self.conf_dir))
         self.nssm("install", program, "-c", f'"{config}"', "-l", "quiet")
         # Under Wine, Python does not start without these streams.

@@ -76,7 +76,7 @@ def test_the_install_state_installs_arms_and_restarts(master, make_windows):
 
     returned = master.job(minion, "state.apply", "minion_lifecycle.install")
 
-    assert returned["retcode"] == 0, returned["return"]
+    assert returned["retcode"] == 0, str(returned["return"])
     assert_restarted(minion, old, work.outcome(minion))
     watching.reported(minion, "healthy")
 

@@ -9,6 +9,7 @@ PATIENT_FUNCTIONS = {
     ("pillar/__init__.py", "compile_pillar"): "pillar",
     ("loader/__init__.py", "grains"): "grains",
     ("minion.py", "_load_modules"): "modules",
+    ("loader/lazy.py", "_load_module"): "modules",
     ("minion.py", "__init__"): "startup",
     ("minion.py", "resolve_dns"): "master",
     ("crypt.py", "authenticate"): "master",
