@@ -19,7 +19,7 @@ from typing import Any
 import salt.version
 
 from saltext_lifecycle import stop_signals, system
-from saltext_lifecycle.processes import end, multiprocessing_children, wait_for
+from saltext_lifecycle.processes import FOREVER, end, multiprocessing_children, wait_for
 from saltext_lifecycle.stock import job_process
 from saltext_lifecycle.stock.connections import Connections, uses_one_at_a_time
 from saltext_lifecycle.stock.names import KEEPALIVE_CHILD
@@ -117,7 +117,10 @@ class MainProcess:
 
     def _round_trip(self, minion: Any) -> bool:
         # The master drops an event without a tag, after answering.
-        return self._send_event(minion, {}, tries=1).result()
+        channel, answered = minion.req_channel, self._send_event(minion, {}, tries=1)
+        # A request on a channel that Salt has closed to redial may never be answered.
+        wait_for(lambda: answered.done() or minion.req_channel is not channel, FOREVER)
+        return answered.done() and answered.result()
 
     def _send_event(
         self, minion: Any, content: dict[str, Any], tries: int
