@@ -9,7 +9,7 @@ import salt.config
 
 from lab.daemon import BIN, Daemon, write
 from lab.sandbox import UNITS
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders
 
 # False on 3006.9 and 3007.1, which give a minion no session key.
 HAS_SESSIONS = "minimum_auth_version" in salt.config.DEFAULT_MASTER_OPTS
@@ -45,7 +45,7 @@ class Minion(Daemon):
 
     def records(self):
         opts = {"pki_dir": self.pki_dir, "cachedir": self.cache_dir, "conf_file": self.conf_file}
-        return store.minion_folder({**opts, "id": self.id})
+        return record_folders.minion_folder({**opts, "id": self.id})
 
     def path_to(self, path):
         """As the minion itself would write it."""

@@ -23,6 +23,8 @@ T = TypeVar("T")
 # SIGKILL cannot be refused, but a process in disk I/O takes a while to notice it.
 KILL_WAIT = 10.0
 FOREVER = float("inf")
+# On Windows each look at a process lists all of them, which slows whatever is waited for.
+_PAUSE_FACTOR = 10 if psutil.WINDOWS else 1
 
 
 @functools.cache
@@ -144,8 +146,8 @@ def wait_for(condition: Callable[[], T], seconds: float) -> T:
     """Poll until the condition is true or time is up, and return its last value."""
     began = time.monotonic()
     while not (value := condition()) and (waited := time.monotonic() - began) < seconds:
-        # Keen at first and lazy later: the delay added stays near 2% of the wait.
-        time.sleep(min(max(waited / 50, 0.004), 0.5))
+        # The pause grows with the wait, so the delay that it adds stays a small share of it.
+        time.sleep(min(max(waited / 50, 0.004) * _PAUSE_FACTOR, 0.5))
     return value
 
 

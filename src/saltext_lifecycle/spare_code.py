@@ -16,9 +16,7 @@ _spare: Path | None = None
 
 def keep(records: Path) -> Path | None:
     """Returns the copy, which is made only once. Without one, only an upgrade can go wrong."""
-    global _spare
-    copies = records / "code"
-    target = copies / saltext_lifecycle.IMPORTED_STAMP / _INSTALLED.name
+    copies, target = records / "code", _copy_in(records)
     with contextlib.suppress(OSError):
         if not target.exists() and _is_installed():
             system.make_private_folder(copies)
@@ -27,10 +25,22 @@ def keep(records: Path) -> Path | None:
             draft.rename(target.parent)
             for old in sorted(copies.iterdir(), key=os.path.getctime)[:-_KEPT]:
                 shutil.rmtree(old)
+    return find(records)
+
+
+def find(records: Path) -> Path | None:
+    """Like `keep`, but makes no copy."""
+    global _spare
+    with contextlib.suppress(OSError):
         # Root must not run what the minion's user could have written.
-        if system.is_ours(copies) and system.is_ours(records):
-            _spare = target
+        is_ours = system.is_ours(records / "code") and system.is_ours(records)
+        if is_ours and _copy_in(records).exists():
+            _spare = _copy_in(records)
     return _spare
+
+
+def _copy_in(records: Path) -> Path:
+    return records / "code" / saltext_lifecycle.IMPORTED_STAMP / _INSTALLED.name
 
 
 def _is_installed() -> bool:

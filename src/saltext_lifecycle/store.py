@@ -2,15 +2,13 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 import os
-import shutil
 import tempfile
 import time
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,53 +21,6 @@ _DRAFT_LIFE = 600.0
 T = TypeVar("T")
 
 
-def pki_folder(opts: Mapping[str, Any]) -> Path:
-    # pki_dir is the one place outside the cache that a daemon's user always owns.
-    return Path(opts["pki_dir"], "minion_lifecycle")
-
-
-def cache_folder(opts: Mapping[str, Any]) -> Path:
-    """For records that describe one master's cache. Several masters may share a pki_dir."""
-    return Path(opts["cachedir"], "minion_lifecycle")
-
-
-def _is_pki_read_only(opts: Mapping[str, Any]) -> bool:
-    return os.path.isdir(opts["pki_dir"]) and not os.access(opts["pki_dir"], os.W_OK)
-
-
-def master_folder(opts: Mapping[str, Any]) -> Path:
-    return cache_folder(opts) if _is_pki_read_only(opts) else pki_folder(opts)
-
-
-def usual_minion_folder(opts: Mapping[str, Any]) -> Path:
-    # Minions on one host may share a key, but never a config folder.
-    config_dir = os.path.realpath(os.path.dirname(opts["conf_file"]))
-    if os.path.basename(opts["conf_file"]) == "proxy":  # Proxies do share one.
-        config_dir += f"\0{opts['id']}"
-    return pki_folder(opts) / hashlib.sha256(os.fsencode(config_dir)).hexdigest()[:8]
-
-
-def _minion_places(opts: Mapping[str, Any]) -> tuple[Path, Path]:
-    """The usual folder, and the one for a read-only pki_dir."""
-    usual = usual_minion_folder(opts)
-    return usual, cache_folder(opts) / usual.name
-
-
-def minion_folder(opts: Mapping[str, Any]) -> Path:
-    """Once there are records, they stay where they are until `leave_read_only_pki` moves them."""
-    usual, in_cache = _minion_places(opts)
-    is_new_and_read_only = not os.path.isdir(usual) and _is_pki_read_only(opts)
-    return in_cache if os.path.isdir(in_cache) or is_new_and_read_only else usual
-
-
-def leave_read_only_pki(opts: Mapping[str, Any]) -> None:
-    """For a minion that is starting: copy its records to where they can be written."""
-    usual, in_cache = _minion_places(opts)
-    if minion_folder(opts) == usual and _is_pki_read_only(opts):
-        with _writing(in_cache), tempfile.TemporaryDirectory(dir=in_cache.parent) as draft:
-            os.rename(shutil.copytree(usual, Path(draft, "copy"), symlinks=True), in_cache)
-
-
 def make_folder(folder: Path) -> None:
     """Create the folder and any missing parent, each for its owner alone."""
     if not folder.is_dir():
@@ -78,7 +29,7 @@ def make_folder(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         make_folder(path.parent)
         yield
@@ -87,7 +38,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with _writing(path):
+    with writing(path):
         descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
         try:
             with open(descriptor, "wb") as file:
@@ -101,7 +52,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def check_writable(folder: Path) -> None:
-    with _writing(folder), tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+    with writing(folder), tempfile.TemporaryFile(dir=folder, buffering=0) as file:
         file.write(b"\n")
 
 
@@ -168,7 +119,7 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
 
     Without `wait`, a lock that another holds raises BlockingIOError.
     """
-    with _writing(path):
+    with writing(path):
         descriptor = system.open_lock(path)
     try:
         with system.holding(descriptor, wait):

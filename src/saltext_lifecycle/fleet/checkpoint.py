@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders, store
 from saltext_lifecycle.errors import BadInput, Refused, StoreError
 from saltext_lifecycle.fleet.targets import Target
 
@@ -18,7 +18,7 @@ class Checkpoint:
     def __init__(self, opts: Mapping[str, Any], target: Target) -> None:
         self._header = {"format": store.FORMAT, "target": target.expression, "type": target.kind}
         name = hashlib.sha256(json.dumps(self._header).encode()).hexdigest()[:16]
-        self._path = store.master_folder(opts) / "rollouts" / f"{name}.jsonl"
+        self._path = record_folders.master_folder(opts) / "rollouts" / f"{name}.jsonl"
 
     def finished(self) -> dict[str, str]:
         """Each finished minion, and the Salt version that it came back with."""

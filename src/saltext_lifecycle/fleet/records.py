@@ -12,7 +12,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders, store
 from saltext_lifecycle.fleet import results
 from saltext_lifecycle.restart import record
 from saltext_lifecycle.stock.fleet_client import Call
@@ -107,7 +107,7 @@ class Probe(NamedTuple):
                 return _reading([], values)
             if self.step == "locate":
                 opts = {call.args[0]: values[call.function] for call in (_PKI_DIR, _CONF_FILE)}
-                return Probe("find", str(store.usual_minion_folder(opts)))
+                return Probe("find", str(record_folders.usual_minion_folder(opts)))
             return self._choose(store.build(list[str], values["file.find"]))
         if self.step == "history":
             return Probe("read", folder) if folder else Probe("locate")

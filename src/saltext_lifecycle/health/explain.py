@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders, store
 from saltext_lifecycle.errors import Refused
 from saltext_lifecycle.health import findings, last_exit
 from saltext_lifecycle.health.findings import Finding
@@ -121,7 +121,7 @@ def health(
     opts: Mapping[str, Any], minion: Instance | None, on_disk: str
 ) -> tuple[dict[str, Any], int]:
     """`on_disk` is the state that the minion's files give it, or '' if they are sound."""
-    folder = store.minion_folder(opts)
+    folder = record_folders.minion_folder(opts)
     saved = findings.read(folder)
     armed = bool(minion and saved.main == minion.main and saved.watchdog and saved.watchdog.alive())
     tuned_in = bool(minion and line.is_tuned_in(minion))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from saltext_lifecycle import privileges, store
+from saltext_lifecycle import privileges, record_folders
 from saltext_lifecycle.hook import loader
 from saltext_lifecycle.identity import local_caches
 from saltext_lifecycle.stock import job_process, options
@@ -28,12 +28,12 @@ def _tidy_up(opts: Mapping[str, Any]) -> None:
     if not local_caches.other_minion_pid(opts):
         local_caches.at_start(opts)
         with privileges.as_owner_of(opts["cachedir"]):
-            store.leave_read_only_pki(opts)
+            record_folders.leave_read_only_pki(opts)
 
 
 def _pass_the_gate() -> None:
     from saltext_lifecycle.restart import gate  # It comes with the hook, after the minion's start.
 
-    folder = store.minion_folder(options.frozen_opts())
+    folder = record_folders.minion_folder(options.frozen_opts())
     if gate.is_closed(folder):
         gate.wait_at(folder, job_process.own_function(), *job_process.as_queued())

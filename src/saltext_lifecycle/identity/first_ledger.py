@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders, store
 from saltext_lifecycle.errors import StoreError
 from saltext_lifecycle.identity.ledger import UNKNOWN, Ledger
 from saltext_lifecycle.stock.keystore import KeyStore
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def create(opts: Mapping[str, Any], keys: KeyStore, data: MinionData) -> Ledger:
     try:
         # Where version 0.1.0 kept it. The file stays, for other masters on this pki_dir.
-        shared = store.read(store.pki_folder(opts) / "ledger.json", Ledger)
+        shared = store.read(record_folders.pki_folder(opts) / "ledger.json", Ledger)
     except StoreError:
         return rebuild(keys, data)
     return _migrate(shared, data) if shared else _adopt(keys, data)

@@ -13,7 +13,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from saltext_lifecycle import spare_code, store
+from saltext_lifecycle import record_folders, spare_code, store
 from saltext_lifecycle.errors import LifecycleError, Refused, StoreError
 from saltext_lifecycle.identity import ids, reconcile, setup_check
 from saltext_lifecycle.identity.ledger import LedgerFile
@@ -42,8 +42,8 @@ def install() -> None:
         return
     spare = None
     with contextlib.suppress(StoreError, OSError):
-        store.make_folder(store.cache_folder(opts))
-        spare = spare_code.keep(store.cache_folder(opts))
+        store.make_folder(record_folders.cache_folder(opts))
+        spare = spare_code.keep(record_folders.cache_folder(opts))
     cache_drivers.install_guard(opts, spare and spare / "cache")
 
 

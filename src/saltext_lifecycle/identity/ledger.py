@@ -7,7 +7,7 @@ from dataclasses import field
 from pathlib import Path
 from typing import Any
 
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders, store
 from saltext_lifecycle.errors import StoreError
 
 # A purged id is remembered so that it is repaired if its key comes back.
@@ -134,7 +134,7 @@ class LedgerFile:
     """The ledger and a copy of it, beside the cache that they describe."""
 
     def __init__(self, opts: Mapping[str, Any]) -> None:
-        self.path = store.cache_folder(opts) / "ledger.json"
+        self.path = record_folders.cache_folder(opts) / "ledger.json"
         self.copy = self.path.with_name("ledger-copy.json")
         self.lock = self.path.with_suffix(".lock")
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from saltext_lifecycle import privileges, settings, store, system
+from saltext_lifecycle import privileges, record_folders, settings, store, system
 from saltext_lifecycle.errors import StoreError
 from saltext_lifecycle.processes import FOREVER, wait_for
 from saltext_lifecycle.stock import minion_files, pidfiles
@@ -124,7 +124,7 @@ def _drop_anothers(opts: Mapping[str, Any]) -> None:
 
 def check_may_remove(opts: Mapping[str, Any]) -> None:
     """Another user could turn a path into a link, and have root remove what it leads to."""
-    privileges.check_records(store.minion_folder(opts))
+    privileges.check_records(record_folders.minion_folder(opts))
     privileges.check_owner(Path(opts["cachedir"]))
     if main := pidfiles.main_named_in(opts["pidfile"]):
         privileges.check_process(main)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders, store
 from saltext_lifecycle.errors import StoreError
 
 KEEP_SECONDS = 30 * 86400
@@ -18,7 +18,7 @@ _NAME_FORMAT = "%Y%m%dT%H%M%S"
 
 def _root(opts: Mapping[str, Any]) -> Path:
     # Beside the originals, so that moving is a rename however large they are.
-    return store.cache_folder(opts) / "pushed"
+    return record_folders.cache_folder(opts) / "pushed"
 
 
 def _name(at: float) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import saltext_lifecycle
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders, store
 from saltext_lifecycle.errors import StoreError
 from saltext_lifecycle.processes import our_command
 from saltext_lifecycle.stock import cache_drivers, profile
@@ -27,7 +27,7 @@ class Result:
 
 
 def _path(opts: Mapping[str, Any]) -> Path:
-    return store.cache_folder(opts) / "compatibility.json"
+    return record_folders.cache_folder(opts) / "compatibility.json"
 
 
 def _read(opts: Mapping[str, Any]) -> Result | None:
@@ -51,7 +51,7 @@ def run(opts: Mapping[str, Any]) -> None:
     installation, last = profile.installation(saltext_lifecycle.__version__), _read(opts)
     leaks = last.leaks if last and last.installation == installation else None
     if leaks is None:
-        leaks = _try_reusing_an_id(store.cache_folder(opts))
+        leaks = _try_reusing_an_id(record_folders.cache_folder(opts))
     store.write(_path(opts), Result(installation, cache_drivers.is_guarded(opts), leaks))
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from saltext_lifecycle import settings, store
+from saltext_lifecycle import record_folders, settings
 from saltext_lifecycle.errors import Refused
 from saltext_lifecycle.identity import local_caches
 from saltext_lifecycle.stock import instance, minion_files
@@ -12,7 +12,8 @@ from saltext_lifecycle.stock import instance, minion_files
 
 def _obstacle(opts: Mapping[str, Any]) -> str | None:
     # Whatever still talks to a master makes a new key at once, which would end up in the image.
-    hooked = instance.published(store.minion_folder(opts))  # A clock step can outdate a pidfile.
+    # A clock step can outdate a pidfile.
+    hooked = instance.published(record_folders.minion_folder(opts))
     if pid := hooked.main.pid if hooked else local_caches.other_minion_pid(opts):
         return f"the minion is running (pid {pid})"
     if opts.get("__cli") != "salt-call" or opts["file_client"] != "local":
@@ -37,7 +38,7 @@ def seal(opts: Mapping[str, Any], confirm: Any, test: Any) -> dict[str, Any]:
         *minion_files.rebuildable(opts, stopped=True),
         local_caches.owner_file(opts),
         # A clone must not inherit a hold, a pending restart or a config to roll back to.
-        store.minion_folder(opts),
+        record_folders.minion_folder(opts),
         *minion_files.identity_files(opts),
     ]
     removed = local_caches.remove([path for path in paths if os.path.lexists(path)], test)

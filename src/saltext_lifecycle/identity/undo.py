@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders, store
 from saltext_lifecycle.identity import pushed
 from saltext_lifecycle.stock.minion_data import MinionData
 
@@ -26,7 +26,7 @@ class _Kept:
 
 
 def _folder(opts: Mapping[str, Any]) -> Path:
-    return store.cache_folder(opts) / "undo"
+    return record_folders.cache_folder(opts) / "undo"
 
 
 def _path(data: MinionData, minion_id: str, fingerprint: str) -> Path:

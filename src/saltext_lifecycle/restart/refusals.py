@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from saltext_lifecycle import settings, store
+from saltext_lifecycle import record_folders, settings
 from saltext_lifecycle.errors import BadInput, LifecycleError, Refused
 from saltext_lifecycle.restart import record, report
 from saltext_lifecycle.stock import caller, line
@@ -31,7 +31,7 @@ def recorded(opts: Mapping[str, Any], reason: Any, test: Any, finding: str = "")
                     restart.add_request(settings.text("reason", reason), None)
                 restart.finding = finding
                 restart.advance("refused", str(error))
-                with record.editing(store.minion_folder(opts)) as journal:
+                with record.editing(record_folders.minion_folder(opts)) as journal:
                     journal.add(restart)
                     if not isinstance(error, RejectedKey) and line.is_tuned_in(minion):
                         report.send(journal, minion.profile)

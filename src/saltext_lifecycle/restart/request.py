@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from random import SystemRandom
 from typing import Any
 
-from saltext_lifecycle import settings, store
+from saltext_lifecycle import record_folders, settings, spare_code
 from saltext_lifecycle.errors import LifecycleError, Refused
 from saltext_lifecycle.managers.base import Manager
 from saltext_lifecycle.processes import wait_for
@@ -63,7 +63,7 @@ class _Submission:
     def __init__(self, opts: Mapping[str, Any], request: Request) -> None:
         self._request, self._asker, self._began = request, caller.asker(opts), time.time()
         self._stopped = False
-        folder = store.minion_folder(opts)
+        folder = record_folders.minion_folder(opts)
         if not wait_for(lambda: _takes_requests(record.read(folder)), _FINISH_WITHIN):
             raise Refused("Another restart is still starting the minion. Ask again when it ends.")
         self._situation = Situation.of(opts, or_stopped=True)
@@ -80,6 +80,7 @@ class _Submission:
             preflight = self._situation.preflight(manager, self._request.preflight)
             if not (self._request.test or journal.pending):
                 launch.prepare()
+                spare_code.keep(self._situation.folder)  # Slow, so done while the preflight runs.
             findings = self._check(minion, preflight)
             if self._request.test:
                 return self._answer(None, manager, findings)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from saltext_lifecycle import managers, privileges, spare_code, store
+from saltext_lifecycle import managers, privileges, record_folders, spare_code
 from saltext_lifecycle.errors import BadInput
 from saltext_lifecycle.managers.base import Manager, Site
 from saltext_lifecycle.restart.preflight import Preflight
@@ -48,11 +48,12 @@ class Situation:
         )
         if minion:
             privileges.check_process(minion.main)
-        spare_code.keep(store.minion_folder(opts))
+        folder = record_folders.minion_folder(opts)
+        spare_code.find(folder)
         environment = caller.environment_of(minion)
         command = caller.restart_command(files.effective("minion_restart_command"))
         site = Site(minion, environment, settings.service, command) if minion else None
-        return cls(files.conf_file, store.minion_folder(opts), settings, minion, site, environment)
+        return cls(files.conf_file, folder, settings, minion, site, environment)
 
     def manager(self) -> Manager | None:
         return managers.detect(self.site, self.settings.manager) if self.site else None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from saltext_lifecycle import settings, store
+from saltext_lifecycle import record_folders, settings
 from saltext_lifecycle.managers.base import ManagerError
 from saltext_lifecycle.restart import record
 from saltext_lifecycle.restart.preflight import Findings
@@ -41,7 +41,7 @@ def _entry(opts: Mapping[str, Any], restart: record.Restart | None) -> dict[str,
     entry = restart.history_entry()
     # A log may hold secrets, and whatever else we return goes into the master's job cache.
     if caller.is_local_call(opts):
-        log = restart.log or record.read_log(store.minion_folder(opts), restart.id)
+        log = restart.log or record.read_log(record_folders.minion_folder(opts), restart.id)
         entry |= {"log": log} if log else {}
     return entry
 
@@ -88,7 +88,7 @@ def _state_on_disk(findings: Findings) -> str:
 
 def history(opts: Mapping[str, Any], limit: Any) -> list[dict[str, Any] | None]:
     count = settings.count("limit", limit)
-    restarts = record.read(store.minion_folder(opts)).restarts
+    restarts = record.read(record_folders.minion_folder(opts)).restarts
     return [_entry(opts, each) for each in restarts[::-1][:count]]
 
 
@@ -108,7 +108,7 @@ def preflight(opts: Mapping[str, Any]) -> dict[str, Any]:
 
 def unseen_failure(opts: Mapping[str, Any], mark_seen: bool) -> str:
     """The last restart's failure, if no state run has shown it yet."""
-    folder = store.minion_folder(opts)
+    folder = record_folders.minion_folder(opts)
     last = record.read(folder).last
     if not last or last.state not in record.FAILURES or last.shown_in_state_run:
         return ""

@@ -8,7 +8,7 @@ import psutil
 
 from saltext_lifecycle.errors import LifecycleError
 from saltext_lifecycle.managers.base import Manager, ManagerError
-from saltext_lifecycle.processes import KILL_WAIT, ProcessId, end, wait_for
+from saltext_lifecycle.processes import FOREVER, KILL_WAIT, ProcessId, end, wait_for
 from saltext_lifecycle.restart.plan import Plan
 from saltext_lifecycle.stock import instance, line
 from saltext_lifecycle.stock.instance import Instance
@@ -132,10 +132,17 @@ class Arrival:
         return None
 
     def _appear(self, deadline: float) -> Instance | None:
-        while not (minion := wait_for(self._find, _ASK_MANAGER_EVERY)):
-            if time.monotonic() > deadline or self._manager.has_given_up():
-                break
-        return minion
+        ask_at = time.monotonic() + _ASK_MANAGER_EVERY
+
+        def is_hopeless() -> bool:
+            nonlocal ask_at
+            if (now := time.monotonic()) < ask_at:
+                return False
+            ask_at = now + _ASK_MANAGER_EVERY
+            return now > deadline or self._manager.has_given_up()
+
+        wait_for(lambda: self._find() or is_hopeless(), FOREVER)
+        return self._find()
 
     def _tuned_in(self, main: ProcessId) -> bool:
         minion = self._find()

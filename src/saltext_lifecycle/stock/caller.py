@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from saltext_lifecycle import __version__, store
+from saltext_lifecycle import __version__, record_folders
 from saltext_lifecycle.processes import ProcessId, wait_for
 from saltext_lifecycle.stock import instance, internals, launcher, line, options, profile
 from saltext_lifecycle.stock.instance import Instance
@@ -35,7 +35,7 @@ def asker(opts: Mapping[str, Any]) -> ProcessId | None:
 
 def running_minion(opts: Mapping[str, Any]) -> Instance | None:
     """Loads the hook into a minion that started before the extension was installed."""
-    folder = store.minion_folder(opts)
+    folder = record_folders.minion_folder(opts)
     if found := instance.published(folder):
         return found
     if _is_inside(opts):
@@ -57,7 +57,7 @@ def running_minion(opts: Mapping[str, Any]) -> Instance | None:
 
 def stopped_minion(opts: Mapping[str, Any]) -> Instance | None:
     """The minion that ran last, now that none does."""
-    if last := instance.last_published(store.minion_folder(opts)):
+    if last := instance.last_published(record_folders.minion_folder(opts)):
         # Its process may live on as a keeper.
         return dataclasses.replace(last, main=ProcessId(last.main.pid, "ended"))
     parent = multiprocessing.parent_process()

@@ -13,7 +13,7 @@ import salt.transport.base
 import salt.transport.frame
 import salt.version
 
-from saltext_lifecycle import store
+from saltext_lifecycle import record_folders
 from saltext_lifecycle.stock import compatibility, internals
 from saltext_lifecycle.stock.bus import Bus
 from saltext_lifecycle.stock.config_files import ConfigFiles
@@ -98,7 +98,7 @@ def describe(opts: dict[str, Any], files: ConfigFiles | None, extension_version:
         pidfile=opts["pidfile"],
         cachedir=opts["cachedir"],
         log_file=opts["log_file"],
-        records=str(store.minion_folder(opts)),
+        records=str(record_folders.minion_folder(opts)),
         bus=bus_of(opts),
         salt_version=salt.version.__version__,
         extension_version=extension_version,
