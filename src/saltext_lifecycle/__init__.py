@@ -3,7 +3,7 @@
 import os
 import sys
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 # The minion's main process, whose hook must keep the code that it started with.
 hooked_pid = 0

@@ -1,11 +1,13 @@
 """Two real masters in one cluster, each with a cache of its own."""
 
-import time
+import inspect
 
 import pytest
+import salt.cache.localfs
 import salt.config
 
 from lab import rebuild, work
+from lab.daemon import write
 from lab.ports import free_port
 from lab.rebuild import mine, run, secrets_received
 from lab.waiting import throughout, until
@@ -19,6 +21,16 @@ pytestmark = [
     ),
 ]
 ADDRESSES = ("127.0.0.1", "127.0.0.2")
+# Added to a copy of Salt's localfs driver, it notes each write to the mine.
+NOTING = """
+_store = store
+
+def store(bank, key, data, cachedir):
+    if bank == "mine":
+        with open(f"{cachedir}/stores", "a") as notes:
+            print(list(data), file=notes)
+    return _store(bank, key, data, cachedir)
+"""
 
 
 @pytest.fixture
@@ -30,20 +42,26 @@ def cluster(make_master):
         own = {"id": address, "interface": address, "cluster_peers": [peer]}
         master = rebuild.serve_secrets(make_master(**DOCUMENTED, **ports, **shared, **own))
         (master.root / "cluster").mkdir()
-        master.configure({"cluster_pki_dir": str(master.root / "cluster")})
+        write(master.root / "drivers/noting.py", inspect.getsource(salt.cache.localfs) + NOTING)
+        driver = {"cache": "noting", "cache_dirs": [str(master.root / "drivers")]}
+        master.configure({"cluster_pki_dir": str(master.root / "cluster"), **driver})
         masters.append(master.start())
     return masters
+
+
+def stores_of_the_mark(master):
+    return (master.cache_dir / "stores").read_text().count("the_mark")
 
 
 def test_writes_cross_once_and_a_reused_id_is_purged_on_both(cluster, build):
     first, second = cluster
     old = rebuild.start_and_fill_mine(build(first, "old"))
     until(lambda: mine(second, old.id) == ["from_old"], "the mine to reach the peer")
-    copy = second.cache_dir / "mine" / f"{old.id}.p"
+    assert first.call(old, "mine.send", "the_mark", mine_function="test.ping")
+    until(lambda: "the_mark" in mine(second, old.id), "the write to reach the peer")
+    throughout(lambda: [*map(stores_of_the_mark, cluster)] == [1, 1], "one write on each", 2)
     assert work.restart(old)["state"] == "done"
     old.stop()
-    written = until(lambda: time.time() - (at := copy.stat().st_mtime) > 2 and at, "a last write")
-    throughout(lambda: copy.stat().st_mtime == written, "no write going round", 3)
 
     first.cli("salt-key", "-y", "-d", old.id).check_returncode()
     new = rebuild.start_and_fill_mine(build(second, "new", master=ADDRESSES[1]))

@@ -13,6 +13,7 @@ from saltext_lifecycle.health import findings
 from saltext_lifecycle.health.verdict import Action, Policy
 from saltext_lifecycle.health.watchdog import Watchdog
 from saltext_lifecycle.processes import ProcessId
+from saltext_lifecycle.stock.bus import Bus
 from saltext_lifecycle.stock.main_process import MainProcess
 
 
@@ -35,7 +36,8 @@ def test_a_flush_fails_when_salt_replaces_the_channel_and_never_answers(monkeypa
 
 @pytest.mark.parametrize("was_whole", [True, False])
 def test_a_probe_that_met_a_half_written_key_pair_is_not_believed(tmp_path, monkeypatch, was_whole):
-    profile = SimpleNamespace(folder=tmp_path, connection={"pki_dir": str(tmp_path)})
+    no_bus = Bus(str(tmp_path / "pub"), str(tmp_path / "pull"), "", False)
+    profile = SimpleNamespace(folder=tmp_path, connection={"pki_dir": str(tmp_path)}, bus=no_bus)
     minion = SimpleNamespace(main=ProcessId.current(), profile=profile, hook="")
     watchdog = Watchdog(minion, Policy(30, 600, 10), ["salt"])
     said = json.dumps({"master": "salt", "state": "local_key_changed", "detail": ""})
