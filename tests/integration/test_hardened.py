@@ -6,8 +6,11 @@ import socket
 import subprocess
 import sys
 
+import psutil
 import pytest
 
+from lab import work
+from lab.daemon import write
 from lab.minion import SystemdMinion
 from lab.unprivileged import USER, uid
 from lab.waiting import until
@@ -26,6 +29,28 @@ def test_a_frozen_minion_comes_back_with_no_temporary_folder(master, make_minion
     assert master.call(minion, "cmd.retcode", "mktemp") != 0
 
     watching.assert_comes_back_when_frozen(minion)
+
+
+@pytest.mark.parametrize("ends", [True, False], ids=["ends-soon", "runs-on"])
+def test_a_program_that_cannot_be_moved_out_of_the_unit_is_never_killed(master, make_minion, ends):
+    minion = make_minion(SystemdMinion, service={"ProtectControlGroups": "yes"})
+    asked, ended = minion.root / "asked", minion.root / "ended"
+    note = f'case "$*" in *workloads*) touch {asked};; esac'
+    script = f'#!/bin/sh\n{note}\nexec {shutil.which("systemd-run")} "$@"\n'
+    write(minion.root / "bin/systemd-run", script).chmod(0o755)
+    minion.environment["PATH"] = f"{minion.root}/bin:{os.environ['PATH']}"
+    last_step = f"sleep 1; touch {ended}" if ends else f"tail -f {asked}"
+    program = f"until [ -e {asked} ]; do sleep 0.1; done; {last_step}"
+    pid = master.call(minion.start(), "cmd.run_bg", program, python_shell=True)["pid"]
+
+    outcome = work.restart(minion)
+
+    if ends:
+        assert (outcome["state"], ended.exists()) == ("done", True)
+    else:
+        assert outcome["state"] == "aborted"
+        assert "Read-only file system" in outcome["message"]
+        assert psutil.pid_exists(pid)
 
 
 @pytest.mark.parametrize("had_records", [False, True], ids=["from-the-start", "made-so-later"])

@@ -17,6 +17,8 @@ _PROPERTIES = (
 )
 # A workload that forks while it is being moved leaves a child behind for the next pass.
 _MOVE_PASSES = 10
+# A short-lived program, or one that is just exiting, is no reason to give up a restart.
+_END_WITHIN = 5.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,6 +150,9 @@ class Systemd(Manager):
             reason = "they could not be moved out of it"
         except OSError as error:
             reason = f"moving them out of it failed ({error.strerror})"
+        wait_for(lambda: not self._workloads(), _END_WITHIN)
+        if not (workloads := self._workloads()):
+            return
         pids = ", ".join(str(process.pid) for process in workloads[:10])
         raise ManagerError(
             f"Stopping the {self} would kill other programs (pid {pids}), and {reason}. "
