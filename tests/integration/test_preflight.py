@@ -11,6 +11,7 @@ from lab.installs import Installation
 from lab.minion import Minion
 from lab.ports import free_port
 from lab.waiting import until
+from saltext_lifecycle.stock import instance, key_files, signin
 from tests.integration import support
 from tests.integration.support import assert_stays
 
@@ -182,6 +183,19 @@ def test_a_new_master_may_leave_the_key_pending(master, make_master, make_minion
 
     minion.master = new_master
     assert work.outcome(minion, restart_id)["state"] == "done"
+
+
+@pytest.mark.every_salt
+def test_a_check_makes_no_key_when_the_old_one_vanishes_under_it(minion, tmp_path, monkeypatch):
+    pki_dir = shutil.copytree(minion.pki_dir, tmp_path / "pki")
+    connection = instance.published(minion.records()).profile.connection
+    opts = signin.minimal_opts({**connection, "pki_dir": str(pki_dir)})
+    monkeypatch.setattr(key_files, "fault", lambda _: (pki_dir / "minion.pem").unlink())
+
+    answer = signin.ask(opts, "127.0.0.1")
+
+    assert not (pki_dir / "minion.pem").exists()
+    assert answer.state == "local_key_changed"
 
 
 @pytest.mark.every_salt

@@ -20,6 +20,7 @@ import salt.payload
 from salt.exceptions import SaltClientError, SaltException, SaltReqTimeoutError
 
 from saltext_lifecycle import privileges
+from saltext_lifecycle.errors import Refused
 from saltext_lifecycle.stock import compatibility, fingerprints, internals, key_files
 from saltext_lifecycle.stock.answers import INVALID, REACHABLE, Answer
 from saltext_lifecycle.stock.key_files import MASTER_KEY
@@ -48,6 +49,7 @@ class _Auth(salt.crypt.AsyncAuth):  # type: ignore[misc]
 
     def __init__(self, opts: dict[str, Any], scratch: str) -> None:
         self.__singleton_init__({**opts, "rejected_retry": True})
+        self.get_keys()  # Later, Salt would blame the master for a missing key.
         # Salt saves the first master key that it meets. An absolute name sends that elsewhere.
         self.mpub = os.path.join(scratch, MASTER_KEY)
         with contextlib.suppress(FileNotFoundError):
@@ -55,6 +57,12 @@ class _Auth(salt.crypt.AsyncAuth):  # type: ignore[misc]
 
     def authenticate(self, *_: Any) -> None:
         """3006 calls this while it initialises."""
+
+    def get_keys(self) -> Any:
+        # Salt would make a new pair, and the key may have gone since the files were checked.
+        if not os.path.exists(self.rsa_path):
+            raise Refused(f"{self.rsa_path} is missing")
+        return super().get_keys()
 
 
 def masters_of(opts: Mapping[str, Any]) -> list[Any]:
@@ -133,8 +141,11 @@ def ask(opts: Mapping[str, Any], master: Any) -> Answer:
         return ping(opts, master)
     if opts.get("autosign_grains"):
         opts = {**opts, "grains": salt.loader.grains(opts)}
-    with tempfile.TemporaryDirectory(dir=_scratch_place(opts)) as scratch:
-        return _exchange(opts, master, lambda opts, master: _sign_in(opts, scratch, master))
+    try:
+        with tempfile.TemporaryDirectory(dir=_scratch_place(opts)) as scratch:
+            return _exchange(opts, master, lambda opts, master: _sign_in(opts, scratch, master))
+    except Refused as error:
+        return Answer(str(master), "local_key_changed", str(error), key_files.RESTORE)
 
 
 def ask_on_new_route(opts: Mapping[str, Any], master: Any) -> Answer:
