@@ -18,6 +18,8 @@ HAS_SESSIONS = "minimum_auth_version" in salt.config.DEFAULT_MASTER_OPTS
 class Minion(Daemon):
     """Runs in the foreground, as a child of this process."""
 
+    has_session = HAS_SESSIONS
+
     def __init__(self, root, master, /, bin_dir=BIN, arguments=(), **config):
         self.master = master
         defaults = {
@@ -76,7 +78,7 @@ class Minion(Daemon):
 
     def send_event(self, master=None):
         """A request through the minion's own connection. If it is refused, Salt signs in again."""
-        if not HAS_SESSIONS:
+        if not self.has_session:
             # Such a master answers a revoked key, so only a reconnect makes the minion sign in.
             lost = str(master or self.config["master"]).partition(":")[0]
             self.local("event.fire", f"{{master: {lost}}}", "__master_disconnected")

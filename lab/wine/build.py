@@ -22,7 +22,8 @@ _HERE = Path(__file__).parent
 
 def environment(prefix):
     quiet = {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe="}
-    return {**os.environ, **quiet, "WINEPREFIX": str(prefix)}
+    # pip would have compiled the extension. Here its first import must be able to.
+    return {**os.environ, **quiet, "WINEPREFIX": str(prefix), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def _install(target, *arguments, version=PYTHON):

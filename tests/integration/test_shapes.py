@@ -209,6 +209,7 @@ def test_the_watchdog_and_the_rejected_exit(request, make_master, make_minion, s
     if shape == "oldest":
         options = {"bin_dir": request.getfixturevalue("old_bins")[0]}
     minion = make_minion(to=master, **options, **QUICK)
+    minion.has_session &= shape != "oldest"
     (beside_its_master(minion) if shape == "beside" else minion).start()
     watching.assert_comes_back_when_frozen(minion)
     watching.assert_exits_when_rejected(minion)

@@ -80,7 +80,8 @@ def test_a_deleted_key_stays_deleted_until_salt_signs_in_and_restarts_nobody(mas
 
 @pytest.mark.parametrize("harm", ["changed", pytest.param("vanished", marks=pytest.mark.slow)])
 def test_changed_key_files_are_reported_and_restart_nobody(master, make_minion, harm):
-    minion = admitted(make_minion(**QUICK))
+    # Salt's own first job would make a new key if it met none.
+    minion = admitted(make_minion(**QUICK, mine_enabled=False))
     main, key = minion.main(), minion.pki_dir / "minion.pem"
     key.unlink()
     if harm == "changed":

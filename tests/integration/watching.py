@@ -4,7 +4,6 @@ import signal
 
 from lab import work
 from lab.daemon import write
-from lab.minion import HAS_SESSIONS
 from lab.waiting import throughout, until
 from saltext_lifecycle.health import findings
 from tests.integration import support
@@ -92,7 +91,7 @@ def assert_exits_when_rejected(minion, *other_masters):
     for master in (minion.master, *other_masters):
         reject(minion, master)
     chore.finish()  # Its return is refused, so Salt signs in again.
-    if not HAS_SESSIONS:
+    if not minion.has_session:
         minion.send_event("127.0.0.1")
     until(lambda: not any(map(support.is_running, tree)), "the minion to exit")
     assert "exiting with code 77" in minion.log()
