@@ -191,6 +191,21 @@ def test_only_a_lasting_rejection_ends_the_minion():
     assert Run().live(60).live(10, key="rejected", named_by=["a"]).count("exit")
 
 
+@pytest.mark.parametrize("answer", ["reachable", "unknown"])
+def test_a_pulse_that_names_the_key_is_heeded_though_a_probe_was_running(answer):
+    run, named = Run().live(60), Look(5, "turning", {"a": True}, {"a": 60}, named_by=["a"])
+    run.memory.masters["a"].probing = True
+    assert run.see(named) == []
+    run.see(Asked("a", answer))
+
+    assert [action.signs_in for action in run.see(named)] == [True]
+
+
+def test_a_key_that_is_named_and_yet_accepted_is_asked_about_seldom():
+    run = Run().live(60).live(3600, pulses={"a": 60}, named_by=["a"])
+    assert 1 <= sum(action.signs_in for action in run.actions) <= 3600 / POLICY.key_interval * 1.5
+
+
 def test_without_a_pulse_it_listens_ever_less_and_never_acts():
     run = Run().live(600, pulses={"a": 60}).live(DAY)
     assert run.count("listen") <= 30

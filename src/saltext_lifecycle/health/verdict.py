@@ -89,6 +89,7 @@ class View:
     attached: bool = False
     is_signed_in: bool = False
     named_at: float | None = None
+    was_asked_since_named: bool = False
     asked_at: float = 0.0
     changed_at: float = 0.0
     heard_at: float | None = None
@@ -223,9 +224,9 @@ class _Judgement:
             view.ask_at = min(view.ask_at, clock + self.interval / 6)
         view.attached, view.is_signed_in = attached, is_signed_in
         if master in look.named_by:
-            is_news = view.named_at is None or clock - view.asked_at >= self.policy.key_interval
             view.named_at = clock
-            if is_news or view.key != "healthy":
+            is_due = clock - view.asked_at >= self.policy.key_interval
+            if is_due or not view.was_asked_since_named or view.key != "healthy":
                 view.ask_at = clock
         only_source = attached and sum(look.attached.values()) == 1
         is_heard = bool(pulse or (look.job_heard and only_source))
@@ -248,6 +249,7 @@ class _Judgement:
             view.is_reachable = answer != "unreachable"
         if answer not in ("unknown", "unreachable", "reachable"):
             view.key, view.asked_at = answer, clock
+            view.was_asked_since_named = view.named_at is not None
         if answer in ("healthy", "unreachable"):
             view.takes_events = answer == "healthy"
         if (view.key, view.is_reachable) != before:
