@@ -108,6 +108,7 @@ def test_the_shipped_state_installs_arms_and_restarts(serving_master, make_minio
     assert (salt.extensions / "saltext_lifecycle/__main__.py").exists()
 
 
+@pytest.mark.long
 def test_a_highstate_that_cleans_minion_d_as_salt_formula_does_restarts_once(
     serving_master, make_minion
 ):

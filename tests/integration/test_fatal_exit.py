@@ -117,6 +117,7 @@ def test_an_idle_minion_whose_id_is_given_to_another_key_exits(master, make_mini
     assert_exits(minion, 77, exit_begun(minion))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "config",
     [{"rejected_retry": True}, {"beacons": {"key_health": [{"observe_only": True}]}}],

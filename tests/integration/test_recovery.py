@@ -274,6 +274,7 @@ def test_no_reconnect_freezes_the_minion(any_master, make_minion):
         assert answers(minion)
 
 
+@pytest.mark.long
 def test_a_minion_that_is_still_receiving_a_long_publish_is_not_deaf(
     master, make_minion, make_relay
 ):

@@ -40,7 +40,7 @@ def ended(minion):
     [
         pytest.param(SystemdMinion, "at-once", marks=pytest.mark.every_salt),
         pytest.param(Minion, "at-once", marks=pytest.mark.slow),
-        (DaemonizedMinion, "after-connecting"),
+        pytest.param(DaemonizedMinion, "after-connecting", marks=pytest.mark.long),
     ],
 )
 def test_a_minion_that_will_not_stay_up_is_rolled_back_once(master, make_minion, kind, when):
@@ -121,6 +121,7 @@ def test_a_minion_whose_bus_ports_are_taken_is_rolled_back(make_minion):
     assert_replaced(minion, old)
 
 
+@pytest.mark.long
 def test_a_minion_on_bus_ports_of_its_own_is_not(make_minion):
     minion = make_minion()
     old, _ = on_good_config(minion)
@@ -143,6 +144,7 @@ Arrival._attempt = _attempt_or_fail
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("bug", "ends"),
     [(BROKEN_ONCE, "done"), (BROKEN_ON_THE_NEW_CONFIG, "rolled_back")],

@@ -24,11 +24,11 @@ def sls(minion, requisite, contents="grains: {role: web}"):
     "requisite",
     [
         "onchanges",
-        "watch",
+        pytest.param("watch", marks=pytest.mark.long),
         "listen",
         pytest.param("onchanges_in", marks=pytest.mark.slow),
         pytest.param("watch_in", marks=pytest.mark.slow),
-        "listen_in",
+        pytest.param("listen_in", marks=pytest.mark.long),
     ],
 )
 def test_it_restarts_only_on_changes(master, make_minion, requisite):

@@ -9,6 +9,14 @@ from tests.needs import lacks
 __all__ = ["daemons", "make_minion", "make_relay", "own_master"]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_core_for_each_worker():
+    """Each system call is a message to Wine's server, and can take twice as long across cores."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
+
+
 @pytest.fixture(scope="module")
 def master(own_master):
     return own_master(

@@ -87,7 +87,6 @@ def test_a_rejected_minion_exits_despite_its_engine(make_windows):
     until((minion.root / "engine-started").exists, "the engine")
 
     watching.reject(minion)
-    minion.master.publish(minion, "test.ping")
 
     until(lambda: "exiting with code 77" in minion.log(), "the exit to begin")
     until(lambda: all("ssm.exe" in each for each in minion.titles()), "the exit")
