@@ -141,8 +141,8 @@ class Arrival:
             ask_at = now + _ASK_MANAGER_EVERY
             return now > deadline or self._manager.has_given_up()
 
-        wait_for(lambda: self._find() or is_hopeless(), FOREVER)
-        return self._find()
+        found = wait_for(lambda: self._find() or is_hopeless(), FOREVER)
+        return found if isinstance(found, Instance) else None
 
     def _tuned_in(self, main: ProcessId) -> bool:
         minion = self._find()
