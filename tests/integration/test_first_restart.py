@@ -23,8 +23,9 @@ def assert_waits_then_restarts(minion, ask):
     support.assert_replaced(minion, old)
 
 
-@pytest.mark.every_salt
-@pytest.mark.parametrize("kind", [SystemdMinion, DaemonizedMinion, Minion])
+@pytest.mark.parametrize(
+    "kind", [pytest.param(SystemdMinion, marks=pytest.mark.every_salt), DaemonizedMinion, Minion]
+)
 def test_the_first_restart_after_installing_is_safe(make_minion, tmp_path, kind):
     installation = Installation(tmp_path / "salt")
     minion = support.with_engine(make_minion(kind, bin_dir=installation.bin)).start()

@@ -25,9 +25,10 @@ def pair(lab_root, stock_bin, request):
         pytest.param(idle_faults.key_deleted, marks=long),
         pytest.param(idle_faults.key_file_wrong, marks=long),
         pytest.param(idle_faults.key_file_empty, marks=long),
-        pytest.param(idle_faults.key_folder_empty, marks=long),
         pytest.param(idle_faults.flood_of_jobs, marks=slow),
-        pytest.param(idle_faults.no_descriptors, marks=long),
+        # CI's short soak meets these two.
+        pytest.param(idle_faults.key_folder_empty, marks=slow),
+        pytest.param(idle_faults.no_descriptors, marks=slow),
     ],
 )
 def test_it_ends_as_the_stock_site_does(pair, fault):

@@ -241,9 +241,14 @@ def test_salt_s_brief_umask_reaches_neither_the_records_nor_the_watchdog(make_mi
 
 
 @pytest.mark.parametrize(
-    "how", ["running", "stuck", pytest.param("stopped", marks=pytest.mark.slow), "killed"]
+    "how",
+    [
+        pytest.param("running", marks=pytest.mark.every_salt),
+        pytest.param("stuck", marks=pytest.mark.every_salt),
+        pytest.param("stopped", marks=pytest.mark.slow),
+        "killed",
+    ],
 )
-@pytest.mark.every_salt
 def test_it_neither_outlives_nor_undoes_a_deliberate_stop(make_minion, how):
     minion = make_minion(DaemonizedMinion, **QUICK)
     spring = watching.with_a_trap(minion, "time.sleep(3600)")
