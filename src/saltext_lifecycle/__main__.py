@@ -31,6 +31,10 @@ def main() -> None:
     assert spec and spec.loader
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])
+    if sys.platform == "win32" and sys.argv[1] == "helper":
+        # A service stop would end the job's process tree. Leaving it takes a second start, so
+        # that comes before the slow imports.
+        importlib.import_module(f"{spec.name}.system").leave_parent()
     importlib.import_module(f"{spec.name}.{PROGRAMS[sys.argv[1]]}").main(*sys.argv[2:])
 
 

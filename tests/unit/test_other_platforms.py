@@ -1,11 +1,14 @@
 """Given these facts from Windows, launchd or rc, expect these conclusions."""
 
+import os
 from types import SimpleNamespace
 
 import pytest
 
 from saltext_lifecycle.managers import bsd_rc, launchd, windows
 from saltext_lifecycle.managers.base import ManagerError, Site
+from saltext_lifecycle.managers.starter import Errand
+from saltext_lifecycle.processes import ProcessId
 
 SSM = r'"C:\Program Files\Salt Project\Salt\ssm.exe"'
 
@@ -75,6 +78,22 @@ def test_a_windows_service_is_started_only_once_it_has_stopped(monkeypatch, stat
     windows.main("a & b")
     assert [command for command, _ in ran] == [("sc", verb, "a & b") for verb in commands]
     assert ran[-1][1] == []
+
+
+@pytest.mark.parametrize(
+    ("helper_lives", "later", "commands"),
+    [(True, "start_pending", []), (False, "stopped", ["start"]), (True, "stopped", ["start"])],
+)
+def test_a_windows_service_is_started_by_the_errand_only_if_the_helper_does_not(
+    monkeypatch, helper_lives, later, commands
+):
+    statuses, ran = iter(["stopped"]), []
+    gone = ProcessId(os.getpid(), "earlier")
+    errand = Errand(gone, ProcessId.current() if helper_lives else gone, "", 0.1)
+    monkeypatch.setattr(windows, "_look_up", lambda _: service(status=next(statuses, later)))
+    monkeypatch.setattr(windows, "run", lambda *command: ran.append(command[1]))
+    windows.main("salt-minion", str(errand))
+    assert ran == commands
 
 
 def test_launchd_s_list_is_read():

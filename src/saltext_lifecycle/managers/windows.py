@@ -94,6 +94,10 @@ class WindowsService(Direct):
         run("sc", "stop", self.service.name)
         return []
 
+    def hurry(self) -> None:
+        # The process that `begin` spawned is still loading its interpreter.
+        _start(self.service.name)
+
     def has_given_up(self) -> bool:
         if self._child.poll() is None:
             return False
@@ -101,13 +105,26 @@ class WindowsService(Direct):
         return _look_up(self.service.name).status in ("stopped", "paused")
 
 
-def main(name: str, errand: str = "") -> None:
-    """A process that starts the service, from whatever state the old minion left it in."""
-    if errand:
-        Errand.parse(errand).await_exit()
-    if _look_up(name).status not in ("stopped", "stop_pending"):
+def _is_down(name: str) -> bool:
+    return _look_up(name).status in ("stopped", "stop_pending")
+
+
+def _start(name: str) -> None:
+    """From whatever state the old minion left the service in."""
+    if not _is_down(name):
         with contextlib.suppress(ManagerError):
             run("sc", "stop", name)
     # Until then, Windows refuses a start.
     wait_for(lambda: _look_up(name).status == "stopped", _STOP_WITHIN)
     run("sc", "start", name)
+
+
+def main(name: str, text: str = "") -> None:
+    """A process that starts the service. With an errand, only if the helper does not."""
+    if text:
+        errand = Errand.parse(text)
+        errand.await_exit()
+        wait_for(lambda: not (_is_down(name) and errand.helper.alive()), errand.patience)
+        if not _is_down(name):
+            return
+    _start(name)

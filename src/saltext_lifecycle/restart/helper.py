@@ -45,12 +45,10 @@ class Withdrawn(Exception):
 
 
 def main(records: str) -> None:
-    # It leaves the job's process tree, which `saltutil.kill_job` or a Windows service stop would
-    # end. On Windows that takes a second start, which is done while the preflight runs.
-    if sys.platform == "win32":
-        system.leave_parent()
     if not os.read(0, len(GO)):
         return
+    # It leaves the job's process tree, which `saltutil.kill_job` would end. On Windows,
+    # `__main__` has seen to that.
     if sys.platform != "win32":
         system.leave_parent()
     plan = store.build(Plan, json.load(sys.stdin))
