@@ -8,7 +8,7 @@ from lab.site import Site
 from lab.waiting import until
 from lab.wine.minion import WindowsMinion
 
-ROUNDS = 3
+ROUNDS = 5
 TARGET = 2.0
 
 

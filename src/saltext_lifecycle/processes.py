@@ -142,12 +142,12 @@ def multiprocessing_children() -> dict[Any, ProcessId]:
     return found
 
 
-def wait_for(condition: Callable[[], T], seconds: float) -> T:
+def wait_for(condition: Callable[[], T], seconds: float, shortest_pause: float = 0) -> T:
     """Poll until the condition is true or time is up, and return its last value."""
     began = time.monotonic()
     while not (value := condition()) and (waited := time.monotonic() - began) < seconds:
         # The pause grows with the wait, so the delay that it adds stays a small share of it.
-        time.sleep(min(max(waited / 50, 0.004) * _PAUSE_FACTOR, 0.5))
+        time.sleep(max(min(max(waited / 50, 0.004) * _PAUSE_FACTOR, 0.5), shortest_pause))
     return value
 
 

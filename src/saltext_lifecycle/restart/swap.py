@@ -19,6 +19,8 @@ RETRY_PAUSE = 1.0
 STAY_UP = 3.0
 # Asking a service manager costs a process, so it is not done at every look.
 _ASK_MANAGER_EVERY = 1.5
+# On Windows, each look at a minion that is starting takes time from it.
+_LOOK_EVERY = 1.0 if psutil.WINDOWS else 0.0
 # A minion that has signed in and waits for its pillar gets this many times `start_timeout`.
 SLOW_MASTER_TIMEOUTS = 10
 # How long a manager's own stop signal may take to arrive.
@@ -141,7 +143,7 @@ class Arrival:
             ask_at = now + _ASK_MANAGER_EVERY
             return now > deadline or self._manager.has_given_up()
 
-        found = wait_for(lambda: self._find() or is_hopeless(), FOREVER)
+        found = wait_for(lambda: self._find() or is_hopeless(), FOREVER, _LOOK_EVERY)
         return found if isinstance(found, Instance) else None
 
     def _tuned_in(self, main: ProcessId) -> bool:
@@ -158,7 +160,7 @@ class Arrival:
 
         patience = STAY_UP if findings.expects_no_master else deadline - time.monotonic()
         for timeouts in range(1, SLOW_MASTER_TIMEOUTS + 1):
-            if wait_for(is_over, patience):
+            if wait_for(is_over, patience, _LOOK_EVERY):
                 return
             if not findings.expects_no_master:
                 findings = self._plan.look_again()
