@@ -127,6 +127,7 @@ _TRIALS: dict[str, Callable[[], object]] = {
         "crypt.py",
         "AsyncAuth",
         *("__singleton_init__", "mpub", "minion_sign_in_payload", fatal.SIGN_IN_HANDLER),
+        *("get_keys", "rsa_path"),
     ),
     internals.EXIT_MESSAGE: _has_exit_message,
     internals.SLOW_WORK: lambda: all(_uses(*place) for place in stacks.PATIENT_FUNCTIONS),
