@@ -1,6 +1,8 @@
 """What the restart tests share."""
 
 import contextlib
+import os
+import shutil
 
 import psutil
 
@@ -114,3 +116,10 @@ def apply_sls(minion, sls, **kwargs):
     returned = minion.master.job(minion, "state.apply", minion.id, **kwargs)
     assert isinstance(returned["return"], dict), returned["return"]
     return returned, {each["__id__"]: each for each in returned["return"].values()}
+
+
+def wrap_systemd_run(minion, first):
+    """Have this shell code run before each of the minion's calls of systemd-run."""
+    script = f'#!/bin/sh\n{first}\nexec {shutil.which("systemd-run")} "$@"\n'
+    write(minion.root / "bin/systemd-run", script).chmod(0o755)
+    minion.environment["PATH"] = f"{minion.root}/bin:{os.environ['PATH']}"

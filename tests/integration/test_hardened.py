@@ -10,12 +10,11 @@ import psutil
 import pytest
 
 from lab import work
-from lab.daemon import write
 from lab.minion import SystemdMinion
 from lab.unprivileged import USER, uid
 from lab.waiting import until
 from saltext_lifecycle.stock import instance, line
-from tests.integration import watching
+from tests.integration import support, watching
 
 pytestmark = pytest.mark.long
 
@@ -36,9 +35,7 @@ def test_a_program_that_cannot_be_moved_out_of_the_unit_is_never_killed(master, 
     minion = make_minion(SystemdMinion, service={"ProtectControlGroups": "yes"})
     asked, ended = minion.root / "asked", minion.root / "ended"
     note = f'case "$*" in *workloads*) touch {asked};; esac'
-    script = f'#!/bin/sh\n{note}\nexec {shutil.which("systemd-run")} "$@"\n'
-    write(minion.root / "bin/systemd-run", script).chmod(0o755)
-    minion.environment["PATH"] = f"{minion.root}/bin:{os.environ['PATH']}"
+    support.wrap_systemd_run(minion, note)
     last_step = f"sleep 1; touch {ended}" if ends else f"tail -f {asked}"
     program = f"until [ -e {asked} ]; do sleep 0.1; done; {last_step}"
     pid = master.call(minion.start(), "cmd.run_bg", program, python_shell=True)["pid"]

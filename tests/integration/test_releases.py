@@ -1,14 +1,10 @@
 """What only some releases of Salt or systemd do."""
 
-import os
-import shutil
-
 import pytest
 import salt.config
 import salt.version
 
 from lab import work
-from lab.daemon import write
 from lab.minion import SystemdMinion
 from lab.ports import free_port
 from lab.rebuild import SALT_LINE
@@ -54,9 +50,7 @@ OPTIONS_OF_219 = "--scope|--quiet|--user|--unit=*|--description=*|--property=*"
 def test_a_restart_suits_the_systemd_run_of_systemd_219(make_minion):
     minion = make_minion(SystemdMinion)
     check = f'case "$word" in --) break;; {OPTIONS_OF_219}) ;; *) exit 1;; esac'
-    script = f'#!/bin/sh\nfor word; do {check}; done\nexec {shutil.which("systemd-run")} "$@"\n'
-    write(minion.root / "bin/systemd-run", script).chmod(0o755)
-    minion.environment["PATH"] = f"{minion.root}/bin:{os.environ['PATH']}"
+    support.wrap_systemd_run(minion, f"for word; do {check}; done")
     minion.start().master.call(minion, "cmd.run_bg", f"tail -f {minion.log_file}")
 
     assert work.restart(minion)["state"] == "done"
