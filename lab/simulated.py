@@ -24,6 +24,7 @@ class Machine:
     is_dead: bool = False
     sends_event: bool = True
     requests: int = 1
+    status_takes: float = 0.0
     asked_at: float | None = None
 
     def ended_at(self):
@@ -45,6 +46,7 @@ class SimulatedFleet:
         self.publishes = self.jobs_run = 0
         self.console = Console({})
         self.on_turn = lambda: None
+        self._job_ends = {}
         self._now, self._due, self._order = 0.0, [], itertools.count()
 
     def now(self):
@@ -59,8 +61,12 @@ class SimulatedFleet:
         for minion in target:
             if not self.machines[minion].is_silent(self._now):
                 self.jobs_run += 1
-                values = {call.function: self._run(minion, call.function) for call in calls}
-                self.send(LATENCY, Return(minion, jid, values))
+                values = {call.function: self._run(minion, call) for call in calls}
+                is_status = "minion_lifecycle.status" in values
+                takes = self.machines[minion].status_takes if is_status else 0
+                if takes:
+                    self._job_ends[minion, jid] = self._now + takes
+                self.send(takes + LATENCY, Return(minion, jid, values))
         return jid
 
     def receive(self, seconds):
@@ -80,8 +86,11 @@ class SimulatedFleet:
         if machine.sends_event:
             self.send(machine.drain + machine.down, Hint(minion, machine.summary(float("inf"))))
 
-    def _run(self, minion, function):
-        machine = self.machines[minion]
+    def _run(self, minion, call):
+        machine, function = self.machines[minion], call.function
+        if function == "saltutil.find_job":
+            (jid,) = call.args
+            return {"jid": jid} if self._now < self._job_ends.get((minion, jid), 0) else {}
         if function == "minion_lifecycle.restart":
             if machine.refusal:
                 return f"ERROR: {machine.refusal}"

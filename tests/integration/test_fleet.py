@@ -28,6 +28,13 @@ restart:
 """
 # The new minion then answers as it would if the package were gone.
 NO_EXTENSION = {"disable_modules": ["minion_lifecycle"]}
+SLOW_STATUS = """
+import os, time
+def execute(opts, data, func, args, kwargs):
+    while data["fun"] == "minion_lifecycle.status" and not os.path.exists({go_on!r}):
+        time.sleep(0.1)
+    return func(*args, **kwargs)
+"""
 
 
 @pytest.fixture
@@ -141,7 +148,7 @@ def test_status_shows_drift_silence_and_a_config_that_defeats_the_purge(make_fle
     fleet.minions[1].configure({"grains": {"password": "hunter2"}})
     fleet.minions[2].stop()
 
-    shown = fleet.text("status", "answer_timeout=5")
+    shown = fleet.text("status")
 
     assert shown.returncode == 1
     assert re.search(r"^web1 +\w+ +off +(300\S+) +\1 +- +- ", shown.stdout, re.M), shown
@@ -149,6 +156,24 @@ def test_status_shows_drift_silence_and_a_config_that_defeats_the_purge(make_fle
     assert re.search(r"^zombie +no answer", shown.stdout, re.M)
     assert "hunter2" not in shown.stdout
     assert re.search(r"^WARNING: .*memcache_expire_seconds", shown.stdout, re.M)
+
+
+@pytest.mark.every_salt
+def test_status_waits_for_a_minion_that_is_still_working_on_its_answer(make_fleet, tmp_path):
+    go_on = tmp_path / "go_on"
+    write(tmp_path / "slow.py", SLOW_STATUS.format(go_on=str(go_on)))
+    fleet = make_fleet({"executor_dirs": [str(tmp_path)], "module_executors": ["slow"]})
+
+    def has_outwaited_answer_timeout():
+        return len(_jobs(fleet, "find_job", fleet.minions[0])) > 1
+
+    status = fleet.begin("status")
+    until(lambda: has_outwaited_answer_timeout() or status.poll() is not None, "status to wait")
+    go_on.touch()
+    code, report = finish(status)
+
+    assert (code, report["errors"]) == (0, [])
+    assert report["minions"]["web1"]["running"]
 
 
 @pytest.mark.slow
@@ -203,8 +228,8 @@ def test_refused_timed_out_and_unreached_are_told_apart(make_fleet):
     work.Chore(busy).publish()
     dead.stop()
 
-    limits = "timeout=9", "answer_timeout=7"
-    code, report = fleet.run("rolling_restart", "*", "batch=3", "canary=0", *limits)
+    limit = "timeout=25"  # Longer than answer_timeout.
+    code, report = fleet.run("rolling_restart", "*", "batch=3", "canary=0", limit)
 
     assert (code, outcomes(report)) == (1, ["refused", "timed_out", "unreached"])
     assert work.outcome(busy)["state"] == "cancelled"

@@ -4,7 +4,7 @@ import pytest
 
 from lab.simulated import SimulatedFleet
 from saltext_lifecycle.errors import BadInput, Refused
-from saltext_lifecycle.fleet import arguments, commands, table, waiting
+from saltext_lifecycle.fleet import arguments, commands, overview, table, waiting
 from saltext_lifecycle.fleet.checkpoint import Checkpoint
 from saltext_lifecycle.fleet.flight import Flight
 from saltext_lifecycle.fleet.overview import Status
@@ -113,6 +113,26 @@ def test_minions_in_one_window_share_each_poll(tmp_path):
 def test_wait_returns_after_one_job_when_no_minion_has_a_restart(fleet):
     assert outcomes(fleet.wait()) == ["no_restart"] * 5
     assert fleet.publishes == 1
+
+
+def test_status_waits_for_a_slow_minion_but_not_for_a_dead_or_hung_one(fleet):
+    _, slow, just_in_time, dead, hung = machines(fleet)
+    slow.status_takes, just_in_time.status_takes = 100, 19.99
+    dead.is_dead, hung.status_takes = True, 3600
+
+    statuses = overview.survey(fleet, list(fleet.machines), arguments.Patience(15))
+
+    assert [each.has_answered for each in statuses.values()] == [True, True, True, False, False]
+    assert fleet.now() < 220
+
+
+@pytest.mark.parametrize(("is_dead", "publishes", "seconds"), [(False, 1, 0), (True, 2, 15)])
+def test_status_spends_only_answer_timeout_on_a_dead_minion(fleet, is_dead, publishes, seconds):
+    machines(fleet)[0].is_dead = is_dead
+
+    overview.survey(fleet, list(fleet.machines), arguments.Patience(15))
+
+    assert (fleet.publishes, round(fleet.now())) == (publishes, seconds)
 
 
 def test_wait_finds_a_minion_that_was_down_when_it_began(fleet):

@@ -15,7 +15,10 @@ _BY_DATA = ("grain", "grain_pcre", "pillar", "pillar_pcre", "pillar_exact", "ipc
 TYPES = (*_BY_ID, *_BY_DATA, "compound", "nodegroup", "range")
 
 # A drain does not wait for this function, as it would for 30 s for a test.ping on 3007.
-ROLL_CALL = Call("saltutil.find_job", ("0",))
+_FIND_JOB = "saltutil.find_job"
+ROLL_CALL = Call(_FIND_JOB, ("0",))
+# A minion's status gives up on its preflight after 180 s, so a job that takes longer has hung.
+_LONGEST_JOB = 200.0
 # Minions that hear one publish answer this close together.
 _STRAGGLE = 1.0
 _TICK = 0.02
@@ -74,15 +77,13 @@ class Target:
 
 
 class Answers:
-    """The returns of one job."""
+    """The returns of one job. Two that are joined by `also` each take in the other's returns."""
 
     def __init__(self, client: Client, jid: str, also: "Answers | None" = None) -> None:
         self._client = client
         self.values: dict[str, dict[str, Any]] = {}
-        self._by_jid: dict[str, dict[str, dict[str, Any]]] = {
-            jid: self.values,
-            **(also._by_jid if also else {}),
-        }
+        self._by_jid: dict[str, dict[str, dict[str, Any]]] = also._by_jid if also else {}
+        self._by_jid[jid] = self.values
 
     def collect(self, ids: Collection[str], quiet: float) -> None:
         """Listen until all have answered or none has for a time, as a big fleet answers slowly."""
@@ -98,10 +99,22 @@ class Answers:
 
 
 def ask_all(client: Client, ids: list[str], call: Call, patience: float) -> dict[str, Any]:
-    """What each minion that answers returns, from one publish."""
-    answers = Answers(client, client.publish(ids, [call]))
-    answers.collect(ids, patience)
+    """What each minion returns. Like `salt`, it waits for those that still run the job."""
+    jid, deadline = client.publish(ids, [call]), client.now() + _LONGEST_JOB
+    answers, awaited = Answers(client, jid), set(ids)
+    while awaited and client.now() < deadline:
+        answers.collect(awaited, patience / 3)
+        if awaited := awaited - answers.values.keys():
+            find_job = Call(_FIND_JOB, (jid,))
+            found = Answers(client, client.publish(sorted(awaited), [find_job]), also=answers)
+            answers.collect(awaited, patience * 2 / 3)
+            awaited = {each for each, values in found.values.items() if _runs_the_job(values)}
     return {minion: values[call.function] for minion, values in answers.values.items()}
+
+
+def _runs_the_job(values: dict[str, Any]) -> bool:
+    """`find_job` returns the job's data or an empty mapping. Text is an error."""
+    return isinstance(job := values.get(_FIND_JOB), dict) and bool(job)
 
 
 def some(ids: list[str], limit: int = 5) -> str:

@@ -176,7 +176,8 @@ def status(
         ``True`` also fails if a minion differs from its disk or has a restart pending.
 
     answer_timeout
-        Stop listening once no answer has come for this many seconds.
+        Seconds after which a minion that answered nothing is shown as silent. A minion that is
+        still working on its status is given up to 200 seconds.
     """
     report = fleet.run(fleet.status, dict(__opts__), __context__, locals())
     return {**report, "warnings": setup_check.warnings(__opts__)}
