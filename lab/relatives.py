@@ -46,4 +46,4 @@ def start_syndic(lower, upper):
     paths = {path: f"minion-{path}" for path in ("pki_dir", "cachedir", "pidfile", "log_file")}
     write(lower.conf_dir / "minion", own | paths)
     lower.spawn([str(lower.bin / "salt-syndic"), "-c", str(lower.conf_dir)])
-    upper.event(f"salt/syndic/{name}/start", began, 20)
+    upper.event(f"salt/syndic/{name}/start", began)

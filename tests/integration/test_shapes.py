@@ -5,10 +5,10 @@ import signal
 import time
 
 import pytest
+import salt.version
 
 from lab import work
 from lab.minion import DaemonizedMinion, SystemdMinion
-from lab.rebuild import SALT_LINE
 from lab.relatives import Proxy, start_syndic, syndic_config
 from lab.waiting import until
 from tests.integration import support, watching
@@ -20,7 +20,9 @@ pytestmark = pytest.mark.long
 every_salt, slow = pytest.mark.every_salt, pytest.mark.slow
 # Without this, a new master refuses the oldest minions.
 OLD_PROTOCOL = {"minimum_auth_version": 2}
-has_a_syndic = pytest.mark.skipif(SALT_LINE >= 3008, reason="3008.4's syndic hangs as it starts")
+has_a_syndic = pytest.mark.skipif(
+    salt.version.__version__ == "3008.4", reason="3008.4's syndic hangs as it starts"
+)
 
 
 @pytest.fixture
